@@ -1,0 +1,1 @@
+"""From polygons to ecology: plots, accuracy, field validation, change and reports."""

@@ -1,0 +1,1 @@
+"""Read, infer, outline, measure and write, block by block."""

@@ -1,0 +1,133 @@
+"""Reading and writing vector layers."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import pyogrio.errors
+import pyogrio.raw
+import pyproj
+import shapely
+
+from ..errors import InputError
+from ..jobs.parameters import LAYER_SEPARATOR, split_layer
+from .ground import Ground
+from .outputs import unwritable
+
+_METADATA_KEY = "TUSSOCK"
+_GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
+
+
+@dataclass(frozen=True)
+class Layer:
+    geometries: np.ndarray
+    fields: dict[str, np.ndarray]
+    crs: pyproj.CRS | None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """What Tussock recorded with the layer: version, model and settings."""
+
+    def __len__(self) -> int:
+        return len(self.geometries)
+
+    @property
+    def ground(self) -> Ground:
+        return Ground(self.crs, self.metadata.get("metres_per_unit"))
+
+    def select(self, rows: np.ndarray) -> "Layer":
+        fields = {name: values[rows] for name, values in self.fields.items()}
+        return replace(self, geometries=self.geometries[rows], fields=fields)
+
+    def to_crs(self, crs: pyproj.CRS | None) -> "Layer":
+        """Reproject. Where either CRS is unknown, the coordinates are taken as they are."""
+        if self.crs is None or crs is None or self.crs.equals(crs, ignore_axis_order=True):
+            return replace(self, crs=crs)
+        transformer = pyproj.Transformer.from_crs(self.crs, crs, always_xy=True)
+        moved = shapely.transform(self.geometries, transformer.transform, interleaved=False)
+        return replace(self, geometries=moved, crs=crs)
+
+
+def read_layer(source: str, preferred: str | None = None) -> Layer:
+    """Read "path" or "path|layername=NAME". Of several layers, `preferred` needs no naming."""
+    path, name = split_layer(source)
+    try:
+        name = name or _only_layer(path, preferred)
+        info, _, wkb, columns = pyogrio.raw.read(path, layer=name, force_2d=True)
+        recorded = pyogrio.read_info(path, layer=name)["layer_metadata"] or {}
+    except _GDAL_ERRORS as error:
+        raise InputError(f"Could not read {source} as a vector layer: {error}") from error
+    if wkb is None:
+        raise InputError(f"{source} is a table without geometry. Give a layer that has some.")
+    return Layer(
+        shapely.from_wkb(wkb, on_invalid="fix"),
+        dict(zip(info["fields"], columns, strict=True)),
+        _known_crs(info["crs"]),
+        json.loads(recorded.get(_METADATA_KEY, "{}")),
+    )
+
+
+def _known_crs(definition: str | None) -> pyproj.CRS | None:
+    crs = pyproj.CRS(definition) if definition else None
+    # A GeoPackage spells "no CRS" as one of a few placeholders.
+    return None if crs is None or crs.name.lower().startswith("undefined") else crs
+
+
+def _only_layer(path: str, preferred: str | None) -> str:
+    layers = pyogrio.list_layers(path)
+    names: list[str] = [name for name, shape in layers if shape] or list(layers[:, 0])
+    if preferred is not None and preferred in names:
+        return preferred
+    if not names:
+        raise InputError(f"{path} holds no vector layer.")
+    if len(names) > 1:
+        raise InputError(
+            f"{path} holds the layers {', '.join(names)}. Name the one you mean, as in "
+            f'"{path}{LAYER_SEPARATOR}{names[0]}".'
+        )
+    return names[0]
+
+
+def valid_polygons(geometries: np.ndarray) -> np.ndarray:
+    """Repair invalid outlines. What has no area, such as a point, becomes an empty polygon."""
+    polygons = geometries.copy()
+    broken = ~shapely.is_valid(polygons)
+    polygons[broken] = shapely.make_valid(
+        polygons[broken], method="structure", keep_collapsed=False
+    )
+    mixed = shapely.get_type_id(polygons) == shapely.GeometryType.GEOMETRYCOLLECTION
+    polygons[mixed] = shapely.buffer(polygons[mixed], 0)
+    polygons[~(shapely.area(polygons) > 0)] = shapely.Polygon()
+    return polygons
+
+
+def write_layer(
+    path: Path, name: str, layer: Layer, geometry_type: str = "MultiPolygon", append: bool = False
+) -> None:
+    """Write one layer of a GeoPackage, replacing a layer of that name unless `append` is set."""
+    metadata: Mapping[str, str] = {_METADATA_KEY: json.dumps(layer.metadata)}
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")
+            pyogrio.raw.write(
+                str(path),
+                shapely.to_wkb(layer.geometries),
+                [np.ma.getdata(values) for values in layer.fields.values()],
+                list(layer.fields),
+                field_mask=[
+                    np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+                    for values in layer.fields.values()
+                ],
+                layer=name,
+                driver="GPKG",
+                geometry_type=geometry_type,
+                promote_to_multi=geometry_type.startswith("Multi"),
+                crs=layer.crs.to_wkt() if layer.crs else None,
+                append=append,
+                layer_metadata=None if append else metadata,
+            )
+    except _GDAL_ERRORS as error:
+        raise unwritable(f"the layer '{name}'", error) from error

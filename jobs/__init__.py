@@ -1,0 +1,9 @@
+"""Every job's request. Standard library only, because QGIS reads these too."""
+
+from .request import Request
+from .segment import Segment
+
+_REQUESTS: list[type[Request]] = [
+    Segment,
+]
+JOBS = {request.command: request for request in _REQUESTS}

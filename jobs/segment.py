@@ -1,0 +1,124 @@
+"""The main job's request."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from .imagery import ImageryRequest
+from .parameters import Kind, parameter
+from .request import OutputLayer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment(ImageryRequest):
+    """Find and measure the plants or other objects in an orthomosaic.
+
+    Gives one polygon per object, with its class, score, area, perimeter and shape index in ground
+    metres, and the outline of the ground that was examined.
+
+    The bundled model, tree-crowns, finds the crowns of trees and large bushes. Any other target,
+    such as low shrubs, cushion plants or mounds, needs a model trained on a few labels of your own.
+    """
+
+    command = "segment"
+    title = "Segment objects"
+    group = "Map"
+    function = "engine.segment:segment"
+    layers = (
+        OutputLayer("objects", "OUTPUT", "Objects"),
+        OutputLayer("surveyed", "SURVEYED", "Surveyed ground"),
+    )
+    figures: ClassVar[dict[str, str]] = {
+        "count": "Number of objects",
+        "surveyed_m2": "Surveyed area (m²)",
+    }
+
+    rasters: tuple[str, ...] = parameter(
+        Kind.RASTER,
+        "Orthomosaic",
+        "The imagery. Adjacent files are treated as one mosaic.",
+        many=True,
+        positional=True,
+        qgis_name="INPUT",
+    )
+    model: str = parameter(
+        Kind.MODEL,
+        "Model",
+        "An .onnx file, or the name of a model. The bundled 'tree-crowns' finds crowns of trees "
+        "and large bushes; other targets need a model trained on a few labels of your own.",
+    )
+    extent: tuple[float, float, float, float] | None = parameter(
+        Kind.EXTENT,
+        "Only this extent",
+        "Survey only this rectangle. Objects that cross its edge are kept whole.",
+        None,
+        parent="rasters",
+    )
+    mask: str | None = parameter(
+        Kind.VECTOR,
+        "Only inside these polygons",
+        "Survey only the ground inside this layer. Objects that cross its edge are kept whole.",
+        None,
+    )
+    output: Path = parameter(
+        Kind.GEOPACKAGE_OUT, "Objects", "The GeoPackage to write.", suffix=".gpkg"
+    )
+    threshold: float | None = parameter(
+        Kind.NUMBER,
+        "Probability threshold",
+        "Outlines are drawn at this probability; lower gives larger and more objects. By "
+        "default the model's own.",
+        None,
+        minimum=0.01,
+        maximum=0.99,
+        advanced=True,
+    )
+    min_score: float | None = parameter(
+        Kind.NUMBER,
+        "Lowest score",
+        "Objects with a lower score are left out. By default the model's own.",
+        None,
+        minimum=0,
+        maximum=1,
+        advanced=True,
+    )
+    min_area: float | None = parameter(
+        Kind.NUMBER,
+        "Smallest area (m²)",
+        "Smaller objects are left out. By default only specks are.",
+        None,
+        minimum=0,
+        advanced=True,
+    )
+    max_area: float | None = parameter(
+        Kind.NUMBER,
+        "Largest area (m²)",
+        "Larger objects are left out.",
+        None,
+        minimum=0,
+        advanced=True,
+    )
+    resolution: float | None = parameter(
+        Kind.NUMBER,
+        "Working resolution (m per pixel)",
+        "The pixel size at which the network works. By default the model's own.",
+        None,
+        minimum=1e-6,
+        advanced=True,
+    )
+    device: str = parameter(
+        Kind.CHOICE,
+        "Device",
+        "'auto' takes an NVIDIA GPU if it works and the CPU otherwise; 'cuda' fails without one.",
+        "auto",
+        choices=("auto", "cpu", "cuda"),
+        advanced=True,
+    )
+    probability: Path | None = parameter(
+        Kind.RASTER_OUT,
+        "Probability raster",
+        "Also write the probability, in percent, that a pixel belongs to an object.",
+        None,
+        suffix=".tif",
+        advanced=True,
+    )

@@ -1,0 +1,1 @@
+"""Model files: the card, other ONNX layouts, and where named models live."""

@@ -1,0 +1,1 @@
+"""Labels, networks, fitting and export. The only package that imports torch."""

@@ -1,0 +1,55 @@
+"""The contract between a network and the training system."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from torch import Tensor, nn
+
+from ...models.card import Layout
+from ..recipe import Recipe
+
+IGNORED = -1
+
+
+class Batch(NamedTuple):
+    images: Tensor
+    """[N, 3, H, W] from 0 to 1."""
+    classes: Tensor
+    """[N, H, W] int64: 0 for background, 1 to K for objects, `IGNORED` where nothing is known."""
+    instances: Tensor
+    """[N, H, W] int64: 0 for background; each crop's objects are numbered from 1 with no gaps."""
+    cores: Tensor
+    """[N, H, W]: 0 at each outline, rising to 1 in the object's middle."""
+
+
+class Network(nn.Module, ABC):
+    """Built as `Network(classes, **switches)`, where `classes` does not count the background."""
+
+    layout: ClassVar[Layout]
+    recipes: ClassVar[dict[str, Recipe]]
+    """At least "default"; published networks also have "paper"."""
+    side_multiple: ClassVar[int]
+    tile: ClassVar[int | None] = None
+    """The engine's tile. None, for a network with tile-wide statistics, means the training crop."""
+    object_pixels: ClassVar[float] = 24
+    """The working resolution is chosen so that a typical object is this many pixels across."""
+
+    encoder: nn.Module
+    """What a recipe freezes."""
+
+    @abstractmethod
+    def loss(self, outputs: Any, batch: Batch, recipe: Recipe) -> Tensor:
+        """Score what `forward(batch.images)` returned."""
+
+    @abstractmethod
+    def predictions(self, outputs: Any) -> tuple[Tensor, ...]:
+        """Turn what `forward` returned into the tensors that `layout` promises the engine."""
+
+    def folded(self, tile: int) -> nn.Module:
+        """Return a faster copy, in eval mode, whose `forward` gives `predictions` for such tiles."""
+        raise NotImplementedError
+
+    def load_pretrained(self, folder: Path | None) -> bool:
+        """Load published encoder weights, from `folder` if given. Return whether any fit."""
+        return False
