@@ -1,0 +1,35 @@
+"""Where Tussock keeps a user's own files."""
+
+import os
+import sys
+from pathlib import Path
+
+PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
+
+
+def data_folder() -> Path:
+    """Return the per-user folder, which outlives plugin updates and QGIS profiles."""
+    if chosen := os.environ.get("TUSSOCK_HOME"):
+        return Path(chosen).expanduser().absolute()
+    if sys.platform == "win32":
+        return Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData/Local") / "Tussock"
+    if sys.platform == "darwin":
+        return Path.home() / "Library/Application Support/Tussock"
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "tussock"
+
+
+def models_folder() -> Path:
+    """Return the folder whose models can be asked for by name. It may not exist yet."""
+    return data_folder() / "models"
+
+
+def known_models() -> dict[str, Path]:
+    """Return the models that have a name: the bundled ones, then the user's.
+
+    A bundled name always means the bundled model, so a script gives the same result anywhere.
+    """
+    models: dict[str, Path] = {}
+    for folder in (PACKAGE_FOLDER / "models", models_folder()):
+        for path in sorted(folder.glob("*.onnx")):
+            models.setdefault(path.stem, path)
+    return models
