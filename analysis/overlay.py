@@ -1,0 +1,93 @@
+"""Overlays of many small polygons that never build one large union. Any planar unit."""
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+Indices = NDArray[np.intp]
+
+# Every overlay with a polygon takes time in proportion to its vertices.
+_MOST_VERTICES = 256
+
+
+def overlapping_pairs(polygons: np.ndarray) -> tuple[Indices, Indices]:
+    """Return the pairs that share area, as a later and an earlier index, ordered by the later."""
+    later, earlier = shapely.STRtree(polygons).query(polygons)
+    once = earlier < later
+    later, earlier = later[once], earlier[once]
+    meet = shapely.intersects(polygons[later], polygons[earlier])
+    later, earlier = later[meet], earlier[meet]
+    share = ~shapely.touches(polygons[later], polygons[earlier])
+    return later[share], earlier[share]
+
+
+def subtract(polygons: np.ndarray, later: Indices, earlier: Indices) -> np.ndarray:
+    """Cut each `earlier` polygon out of its `later` one; `later` is sorted."""
+    pieces = polygons.copy()
+    turn = np.arange(len(later)) - np.searchsorted(later, later)
+    order = np.argsort(turn, kind="stable")
+    for pairs in np.split(order, np.flatnonzero(np.diff(turn[order])) + 1):
+        rows = later[pairs]
+        pieces[rows] = shapely.difference(pieces[rows], polygons[earlier[pairs]])
+    return pieces
+
+
+def without_overlaps(polygons: np.ndarray) -> np.ndarray:
+    """Give each piece of shared ground to the first polygon that covers it."""
+    return subtract(polygons, *overlapping_pairs(polygons))
+
+
+def areal(geometries: np.ndarray) -> np.ndarray:
+    """Drop the stray lines and points that an intersection leaves where outlines touch."""
+    polygons = geometries.copy()
+    polygons[shapely.area(polygons) == 0] = shapely.Polygon()
+    mixed = shapely.get_type_id(polygons) == shapely.GeometryType.GEOMETRYCOLLECTION
+    for row in np.flatnonzero(mixed):
+        parts = shapely.get_parts(shapely.get_parts(polygons[row]))
+        polygons[row] = shapely.multipolygons(parts[shapely.area(parts) > 0])
+    return polygons
+
+
+def subdivide(polygons: np.ndarray) -> tuple[np.ndarray, Indices]:
+    """Halve intricate polygons until all are simple. Return the parts and their owners."""
+    parts, owner = shapely.get_parts(polygons, return_index=True)
+    # Bounded, because vertices that pile up in one place never thin out.
+    for _ in range(32):
+        large = shapely.get_num_coordinates(parts) > _MOST_VERTICES
+        if not large.any():
+            break
+        west, south, east, north = shapely.bounds(parts[large]).T
+        wide = east - west > north - south
+        x, y = (west + east) / 2, (south + north) / 2
+        first = shapely.box(west, south, np.where(wide, x, east), np.where(wide, north, y))
+        second = shapely.box(np.where(wide, x, west), np.where(wide, south, y), east, north)
+        halves = areal(shapely.intersection(np.tile(parts[large], 2), np.r_[first, second]))
+        cut, of = shapely.get_parts(halves, return_index=True)
+        parts = np.r_[parts[~large], cut]
+        owner = np.r_[owner[~large], np.tile(owner[large], 2)[of]]
+    solid = shapely.area(parts) > 0
+    return parts[solid], owner[solid]
+
+
+def intersections(first: np.ndarray, second: np.ndarray) -> tuple[Indices, Indices, np.ndarray]:
+    """Return the index in each array, and the shared polygon, of every pair that shares area."""
+    i, j = shapely.STRtree(second).query(first)
+    shared = areal(shapely.intersection(first[i], second[j]))
+    some = ~shapely.is_empty(shared)
+    return i[some], j[some], shared[some]
+
+
+def clip(polygons: np.ndarray, region: shapely.Geometry) -> np.ndarray:
+    """Return each polygon's part inside the region, which is empty for one outside."""
+    shapely.prepare(region)
+    clipped = polygons.copy()
+    rows = np.flatnonzero(~shapely.contains_properly(region, polygons))
+    clipped[rows] = shapely.Polygon()
+    rows = rows[shapely.intersects(region, polygons[rows])]
+    clipped[rows] = areal(shapely.intersection(polygons[rows], region))
+    return clipped
+
+
+def centred_in(polygons: np.ndarray, region: shapely.Geometry) -> NDArray[np.bool_]:
+    shapely.prepare(region)
+    return shapely.intersects(region, shapely.centroid(polygons))
