@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ..errors import OutputError, TussockError
+from ..jobs.places import draft_prefix
 
 
 @contextmanager
@@ -15,7 +16,9 @@ def _draft_of(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Beside the target, because a rename is atomic only within one file system.
-        with tempfile.TemporaryDirectory(prefix=".tussock-", dir=path.parent) as folder:
+        with tempfile.TemporaryDirectory(
+            prefix=draft_prefix(os.getpid()), dir=path.parent
+        ) as folder:
             yield Path(folder, "draft" + path.suffix)
     except TussockError:
         raise

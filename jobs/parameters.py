@@ -62,6 +62,12 @@ class Parameter:
     parent: str | None = None
     suffix: str | None = None
     """The file ending that an output must have."""
+    geometry: str | None = None
+    """Which layers QGIS offers: polygon, point, or table for any, even without geometry."""
+    keyword: tuple[str, str] | None = None
+    """A word that may stand in place of a layer, and the caption of its check box in QGIS."""
+    or_file: str | None = None
+    """The caption of a file that QGIS offers in place of a layer, where the job reads both."""
 
     @property
     def required(self) -> bool:

@@ -33,3 +33,8 @@ def known_models() -> dict[str, Path]:
         for path in sorted(folder.glob("*.onnx")):
             models.setdefault(path.stem, path)
     return models
+
+
+def draft_prefix(process_id: int) -> str:
+    """Return how a process's unfinished outputs are named, so that its parent can tidy up."""
+    return f".tussock-{process_id}-"

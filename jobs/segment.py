@@ -59,6 +59,7 @@ class Segment(ImageryRequest):
         "Only inside these polygons",
         "Survey only the ground inside this layer. Objects that cross its edge are kept whole.",
         None,
+        geometry="polygon",
     )
     output: Path = parameter(
         Kind.GEOPACKAGE_OUT, "Objects", "The GeoPackage to write.", suffix=".gpkg"
