@@ -18,9 +18,13 @@ class Patch:
     labelled: NDArray[np.bool_]
     """Where every object was drawn. Only these pixels are trained on or scored."""
     outlines: np.ndarray
-    """Shapely polygons in pixels: x to the right and y down from the top left corner."""
+    """Shapely (multi)polygons in pixels: x to the right and y down from the top left corner."""
     classes: NDArray[np.int64]
     """Each outline's index among the class names."""
+    to_map: tuple[float, ...] = (1, 0, 0, 0, -1, 0)
+    """Affine a, b, c, d, e, f from these pixels to the coordinates that QGIS shows the image at."""
+    crs: str | None = None
+    """Of those coordinates, as WKT."""
 
 
 @dataclass(frozen=True)
