@@ -1,9 +1,12 @@
 """Every job's request. Standard library only, because QGIS reads these too."""
 
+from .installation import Doctor, Setup
 from .request import Request
 from .segment import Segment
 
 _REQUESTS: list[type[Request]] = [
     Segment,
+    Setup,
+    Doctor,
 ]
 JOBS = {request.command: request for request in _REQUESTS}
