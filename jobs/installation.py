@@ -1,0 +1,84 @@
+"""The requests that install and check the worker's packages."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .parameters import Kind, parameter
+from .request import Request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup(Request):
+    """Install the private Python in which QGIS runs Tussock's jobs.
+
+    Needed once. It downloads about 250 MB into your own user folder, needs no administrator
+    rights, follows QGIS's proxy settings and leaves QGIS's own Python as it is.
+
+    Run it again to change your choices. The earlier installation stays in use until the new one
+    has passed a test with the bundled model.
+    """
+
+    command = "setup"
+    title = "Set up Tussock"
+    group = "Set up"
+    function = "runtime.install:setup"
+
+    training: bool = parameter(
+        Kind.FLAG,
+        "Also for training and outlining (350 MB more)",
+        "Adds PyTorch, which training a model and outlining from clicks need.",
+        False,
+    )
+    cuda: bool = parameter(
+        Kind.FLAG,
+        "Use an NVIDIA GPU (about 1.5 GB more; 4 GB with training)",
+        "Needs a GeForce 16- or 20-series card or newer, with driver 580 or later.",
+        False,
+    )
+    save_folder: Path | None = parameter(
+        Kind.FOLDER,
+        "Keep a copy of the downloads in",
+        "Fills a folder from which computers of the same kind can be set up without internet.",
+        None,
+        advanced=True,
+    )
+    offline_folder: Path | None = parameter(
+        Kind.FOLDER,
+        "Offline folder",
+        "Install from a copy of the downloads, made on another computer with the same choices.",
+        None,
+        advanced=True,
+    )
+    python: Path | None = parameter(
+        Kind.FILE,
+        "Existing Python",
+        "Install nothing, and use this Python (3.11 or later), which has Tussock's packages.",
+        None,
+        advanced=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Doctor(Request):
+    """Check the installation, and print what a bug report needs.
+
+    Lists versions, devices and models, and sends a small test image through the bundled model.
+    Nothing is sent anywhere.
+    """
+
+    command = "doctor"
+    title = "Check Tussock"
+    group = "Set up"
+    function = "cli.doctor:doctor"
+
+    training: bool = parameter(
+        Kind.FLAG, "Also check training", "Fail unless the packages for training load.", False
+    )
+    device: str = parameter(
+        Kind.CHOICE,
+        "Device",
+        "The device to test. 'auto' says which one jobs would take, and why.",
+        "auto",
+        choices=("auto", "cpu", "cuda"),
+        advanced=True,
+    )
