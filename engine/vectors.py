@@ -51,12 +51,12 @@ class Layer:
         return replace(self, geometries=moved, crs=crs)
 
 
-def read_layer(source: str, preferred: str | None = None) -> Layer:
+def read_layer(source: str, preferred: str | None = None, most: int | None = None) -> Layer:
     """Read "path" or "path|layername=NAME". Of several layers, `preferred` needs no naming."""
     path, name = split_layer(source)
     try:
         name = name or _only_layer(path, preferred)
-        info, _, wkb, columns = pyogrio.raw.read(path, layer=name, force_2d=True)
+        info, _, wkb, columns = pyogrio.raw.read(path, layer=name, force_2d=True, max_features=most)
         recorded = pyogrio.read_info(path, layer=name)["layer_metadata"] or {}
     except _GDAL_ERRORS as error:
         raise InputError(f"Could not read {source} as a vector layer: {error}") from error
