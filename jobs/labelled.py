@@ -24,8 +24,9 @@ class LabelledRequest(ImageryRequest):
     labels: str = parameter(
         Kind.VECTOR,
         "Labels",
-        "A layer with one polygon per object. On the command line also a COCO or LabelMe file, a "
-        "YOLO data.yaml, or a folder of LabelMe files, YOLO labels or masks.",
+        "A layer with one polygon per object. Or a COCO or LabelMe file, a YOLO data.yaml, or a "
+        "folder of LabelMe files, YOLO labels or masks.",
+        or_file="COCO, LabelMe or YOLO file",
     )
     areas: str | None = parameter(
         Kind.VECTOR,
@@ -33,12 +34,8 @@ class LabelledRequest(ImageryRequest):
         "Polygons around the ground on which every object was drawn, or the word 'all'. Needed "
         "with a layer of labels, because an object left out would be taught as background.",
         None,
-    )
-    all_labelled: bool = parameter(
-        Kind.FLAG,
-        "Every object in the imagery is drawn",
-        "Take all of the imagery as labelled. The same as the labelled areas 'all'.",
-        False,
+        geometry="polygon",
+        keyword=(ALL_AREAS, "Every object in the imagery is drawn"),
     )
     class_field: str | None = parameter(
         Kind.FIELD,

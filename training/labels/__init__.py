@@ -1,0 +1,1 @@
+"""From label files, as users have them, to outlines on imagery. Nothing here imports torch."""
