@@ -1,13 +1,16 @@
 """The contract between a network and the training system."""
 
+import copy
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from ...models.card import Layout
 from ..recipe import Recipe
+from .folding import fold_parts
 
 IGNORED = -1
 
@@ -24,7 +27,10 @@ class Batch(NamedTuple):
 
 
 class Network(nn.Module, ABC):
-    """Built as `Network(classes, **switches)`, where `classes` does not count the background."""
+    """Built as `Network(classes, **switches)`, where `classes` does not count the background.
+
+    Switches are annotated keyword arguments with defaults.
+    """
 
     layout: ClassVar[Layout]
     recipes: ClassVar[dict[str, Recipe]]
@@ -47,9 +53,31 @@ class Network(nn.Module, ABC):
         """Turn what `forward` returned into the tensors that `layout` promises the engine."""
 
     def folded(self, tile: int) -> nn.Module:
-        """Return a faster copy, in eval mode, whose `forward` gives `predictions` for such tiles."""
-        raise NotImplementedError
+        """Return a faster copy in eval mode, whose `forward` gives `predictions` for such tiles."""
+        twin = copy.deepcopy(self).eval().requires_grad_(False)
+        fold_parts(twin, tile)
+        return Predictor(twin).eval().requires_grad_(False)
 
     def load_pretrained(self, folder: Path | None) -> bool:
         """Load published encoder weights, from `folder` if given. Return whether any fit."""
         return False
+
+    def explained_layer(self) -> nn.Module:
+        """Return the layer whose maps Grad-CAM weighs."""
+        return [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)][-2]
+
+    def evidence(self, outputs: Any, classes: int) -> Tensor:
+        """Return the logits that Grad-CAM explains, as [N, 1 + classes, ...], background first."""
+        objects = self.predictions(outputs)[0][:, :classes]
+        return torch.cat([1 - objects.sum(1, keepdim=True), objects], 1).logit(1e-6)
+
+
+class Predictor(nn.Module):
+    """A network as the engine sees it: tiles in, `predictions` out."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return self.network.predictions(self.network(images))
