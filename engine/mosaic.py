@@ -1,27 +1,38 @@
 """Raster files as imagery that knows where it lies."""
 
 import math
-import threading
+import os
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import pyproj
 import rasterio
-import rasterio.errors
-from rasterio.enums import MaskFlags
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.transform import Affine
 
 from ..errors import InputError
 from ..jobs.feedback import Feedback
 from ..jobs.imagery import ImageryRequest
 from .ground import Ground
-from .imagery import Imagery, Pixels, Window
+from .imagery import Imagery
+from .rasters.assembly import Assembler, Part
+from .rasters.bands import find_bands
+from .rasters.cache import Cache, Striped
+from .rasters.camera import Camera
+from .rasters.decoding import FileImagery, nodata_ranges
+from .rasters.files import Handles, check_size, open_file, raster_paths
+from .rasters.levels import Range, find_range
+from .rasters.photos import image_placement
+from .rasters.placement import map_placement
+from .rasters.survey import Frame, common_frame, overlap_share, surveys
 
-_CACHE_BYTES = 48 << 20
+_CORES = min(os.cpu_count() or 1, 32)
+# GDAL's own cache only has to hold the blocks of the chunks that are being decoded.
+_GDAL_CACHE_BYTES = (8 + 4 * _CORES) << 20
+_CHUNK_CACHE_BYTES = (24 + 8 * _CORES) << 20
+_MOST_PIXEL_RATIO = 4
 
 
 @dataclass(frozen=True)
@@ -33,41 +44,48 @@ class Mosaic:
     transform: Affine
     """From (column, row) to map coordinates. Without georeferencing: (column, -row), as in QGIS."""
     ground: Ground
-    value_range: tuple[float, float] | None = None
+    value_range: Range | None = None
     """The values that were taken as black and white, unless the files are 8-bit."""
     row_bytes: int = 0
     """For files stored in full-width strips, the decoded size of one row; otherwise 0."""
+    files: tuple[str, ...] = ()
+    """All that is read: the rasters, their side files, and the sources of a virtual raster."""
+    names_at: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @property
     def pixel_size_m(self) -> tuple[float, float] | None:
         """The ground length of a step to the next row and to the next column, if known."""
         if not self.ground.has_scale:
             return None
-        height, width = self.imagery.shape
-        x, y = self.transform * (width / 2, height / 2)
-        a, b, c = (float(term[0]) for term in self.ground.metric(np.array([x]), np.array([y])))
-        across, down, _ = self.transform.column_vectors
-        row, column = (math.sqrt(a * u * u + 2 * b * u * v + c * v * v) for u, v in (down, across))
-        return row, column
+        return _pixel_size(self.imagery.shape, self.transform, self.ground)
 
     def source_names(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Return the name of the file under each point, given in map coordinates."""
-        return np.full(len(x), self.name, object)
+        return self.names_at(x, y) if self.names_at else np.full(len(x), self.name, object)
 
 
-class _FileImagery:
-    def __init__(self, dataset: rasterio.DatasetReader, bands: Sequence[int]) -> None:
-        self._dataset, self._bands = dataset, list(bands)
-        self._masked = dataset.mask_flag_enums[0] != [MaskFlags.all_valid]
-        self._lock = threading.Lock()
-        self.shape: tuple[int, int] = dataset.shape
+def _pixel_size(shape: tuple[int, int], transform: Affine, ground: Ground) -> tuple[float, float]:
+    x, y = transform * (shape[1] / 2, shape[0] / 2)
+    a, b, c = (float(term[0]) for term in ground.metric(np.array([x]), np.array([y])))
+    across, down, _ = transform.column_vectors
+    row, column = (math.sqrt(a * u * u + 2 * b * u * v + c * v * v) for u, v in (down, across))
+    return row, column
 
-    def read(self, window: Window) -> Pixels:
-        span = (window.top, window.bottom), (window.left, window.right)
-        with self._lock:
-            values = self._dataset.read(self._bands, window=span)
-            mask = self._dataset.dataset_mask(window=span) if self._masked else None
-        return Pixels(values, None if mask is None or mask.all() else mask > 0)
+
+class _WarnOnce(Feedback):
+    """Spares the user the same warning for each file of a folder."""
+
+    def __init__(self, feedback: Feedback) -> None:
+        self._feedback = feedback
+        self._said: set[str] = set()
+
+    def info(self, message: str) -> None:
+        self._feedback.info(message)
+
+    def warning(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self._feedback.warning(message)
 
 
 @contextmanager
@@ -75,21 +93,116 @@ def open_mosaics(
     rasters: Sequence[str],
     request: ImageryRequest,
     feedback: Feedback,
-    value_range: tuple[float, float] | None = None,
+    value_range: Range | None = None,
+    north_up: bool = False,
 ) -> Iterator[list[Mosaic]]:
-    """Open rasters as mosaics. `value_range` is a model's, for imagery that is not 8-bit."""
-    with ExitStack() as stack:
-        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES))
-        mosaics = []
-        for raster in rasters:
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    dataset = stack.enter_context(rasterio.open(raster))
-            except rasterio.errors.RasterioIOError as error:
-                raise InputError(f"Could not open {raster}: {error}") from error
-            crs = request.crs or (dataset.crs and dataset.crs.to_wkt())
-            transform = Affine.scale(1, -1) if dataset.transform.is_identity else dataset.transform
-            ground = Ground(pyproj.CRS(crs) if crs else None, request.gsd)
-            imagery = _FileImagery(dataset, request.bands or (1, 2, 3))
-            mosaics.append(Mosaic(Path(raster).name, imagery, transform, ground))
-        yield mosaics
+    """Open rasters, and the images in folders, as one mosaic for each group that touches.
+
+    `value_range` is a model's, for imagery that is not 8-bit. With `north_up`, a raster stored
+    upside down or mirrored is turned, so that a network sees what it would in an ordinary copy.
+    """
+    feedback = _WarnOnce(feedback)
+    with (
+        rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES),
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        closing(Handles()) as handles,
+    ):
+        parts = [_open_part(path, handles, request, feedback) for path in raster_paths(rasters)]
+        if sum(part.frame.placement.is_photo for part in parts) > 1:
+            feedback.warning(
+                "Each raw photo is counted on its own, so a plant in overlapping photos is counted "
+                "more than once. For the totals of a site, use an orthomosaic."
+            )
+        assembler = Assembler(Cache(_CHUNK_CACHE_BYTES))
+        yield [
+            _mosaic([parts[index] for index in group], assembler, value_range, north_up, feedback)
+            for group in surveys([part.frame for part in parts])
+        ]
+
+
+def _open_part(path: str, handles: Handles, request: ImageryRequest, feedback: Feedback) -> Part:
+    file = open_file(path, handles)
+    with handles.lend(path) as dataset:
+        placement = map_placement(dataset, file.name, request, feedback) or image_placement(
+            Camera.of(dataset), file.name, request, feedback
+        )
+    bands = find_bands(file, request.bands, feedback)
+    pixels = FileImagery(file, bands, nodata_ranges(request.nodata))
+    return Part(pixels, Frame(file.shape, placement))
+
+
+def _mosaic(
+    parts: list[Part],
+    assembler: Assembler,
+    preferred: Range | None,
+    north_up: bool,
+    feedback: Feedback,
+) -> Mosaic:
+    files = [part.pixels.file for part in parts]
+    name = files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
+    value_range = _value_range(name, parts, preferred, feedback)
+    parts = [part._replace(pixels=part.pixels.scaled(value_range)) for part in parts]
+    if len(parts) == 1:
+        imagery, frame, names_at = assembler.single(parts[0]), parts[0].frame, None
+    else:
+        frame = _survey_frame(name, parts, feedback)
+        imagery, joined = assembler.joined(parts, frame)
+        names, to_pixels = (
+            np.array([file.name for file in files], object),
+            ~frame.placement.transform,
+        )
+
+        def names_at(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+            columns, rows = to_pixels * (x, y)
+            return names[joined.parts_under(rows, columns)]
+
+    if north_up and not any(file.sequential for file in files):
+        imagery, frame = assembler.north_up(imagery, frame)
+    row_bytes = 0
+    if any(file.striped for file in files):
+        imagery = Striped(imagery, assembler.chunks)
+        row_bytes = imagery.row_bytes
+    transform, ground, _ = frame.placement
+    read = tuple(path for file in files for path in file.files)
+    return Mosaic(name, imagery, transform, ground, value_range, row_bytes, read, names_at)
+
+
+def _value_range(
+    name: str, parts: list[Part], preferred: Range | None, feedback: Feedback
+) -> Range | None:
+    deep = [part.pixels for part in parts if not part.pixels.bands.is_8_bit]
+    if not deep:
+        return None
+    if len({pixels.bands.dtype for pixels in deep}) > 1:
+        raise InputError(
+            f"The files of one survey ({name}) hold different types of value, so one brightness "
+            "scale cannot serve them all. Export them alike, or run them one by one."
+        )
+    samples = [pixels.valid_sample()[:, :: len(deep)].copy() for pixels in deep]
+    low, high = find_range(np.concatenate(samples, axis=1), preferred)
+    feedback.info(f"{name}: taking {low:g} as black and {high:g} as white.")
+    if preferred and (low, high) != preferred:
+        feedback.info(f"The model was trained on values from {preferred[0]:g} to {preferred[1]:g}.")
+    return low, high
+
+
+def _survey_frame(name: str, parts: list[Part], feedback: Feedback) -> Frame:
+    """Return the finest of the files' grids, extended to hold them all."""
+    frames = [part.frame for part in parts]
+    sizes = np.array([max(_pixel_size(one.shape, *one.placement[:2])) for one in frames])
+    if sizes.max() > _MOST_PIXEL_RATIO * sizes.min():
+        coarse, fine = (parts[index].pixels.file.name for index in (sizes.argmax(), sizes.argmin()))
+        raise InputError(
+            f"{coarse} ({sizes.max():.3g} m per pixel) and {fine} ({sizes.min():.3g} m) cover "
+            "adjoining ground, but differ too much to be one survey. Run them one by one."
+        )
+    grid = frames[np.argmax(sizes < 1.01 * sizes.min())].placement
+    frame = common_frame(frames, grid)
+    check_size(f"The survey made of {name}", frame.shape)
+    feedback.info(f"{name}: {len(parts)} adjoining files are read as one mosaic.")
+    if overlap_share([one.window_in(grid) for one in frames]) > 0.3:
+        feedback.warning(
+            f"The files of one survey ({name}) overlap widely. Shared ground is counted once, from "
+            "the first file that shows it. If they are different dates, run them one by one."
+        )
+    return frame

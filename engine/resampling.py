@@ -1,88 +1,106 @@
 """Imagery at the resolution at which a network works."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from .imagery import Imagery, Pixels, Window
+from .rasters.cache import Cache, Chunked, Striped, assembled
 
 # Closer than this, resampling would blur more than the change of scale matters.
 _SAME_SCALE = 0.03
-_SOURCE_PIXELS_AT_ONCE = 4_000_000
+_SOURCE_PIXELS_AT_ONCE = 2_000_000
+_CACHE_BYTES = 24 << 20
+# Positions are rounded to what OpenCV resolves, so they are exact wherever a window starts.
+_SUBPIXELS = 32
 
 
 def resampled(source: Imagery, row_step: float, column_step: float) -> Imagery:
-    """Return the same ground in pixels that each span so many source rows and columns."""
+    """Return the same ground in pixels that each span so many source rows and columns.
+
+    Whole boxes of pixels are averaged, and the remaining factor, under 2, is interpolated.
+    """
     height, width = (
         size if abs(step - 1) < _SAME_SCALE else max(1, round(size / step))
         for size, step in zip(source.shape, (row_step, column_step), strict=True)
     )
-    return source if (height, width) == source.shape else _Resampled(source, (height, width))
+    row_step, column_step = source.shape[0] / height, source.shape[1] / width
+    box = max(1, int(row_step + _SAME_SCALE)), max(1, int(column_step + _SAME_SCALE))
+    steps = row_step / box[0], column_step / box[1]
+    boxes = source if box == (1, 1) else _cached_means(source, box)
+    return boxes if steps == (1, 1) else _Stretched(boxes, (height, width), steps)
+
+
+def _cached_means(source: Imagery, box: tuple[int, int]) -> Imagery:
+    """Overlapping tiles share the means, which take far less memory than their source."""
+    means, cache = _BoxMeans(source, box), Cache(_CACHE_BYTES)
+    if isinstance(source, Striped):
+        return Striped(Chunked(means, (32, means.shape[1]), cache), cache)
+    return Chunked(means, (256, 256), cache)
+
+
+def _blended(pixels: Pixels, blend: Callable[[np.ndarray], np.ndarray]) -> Pixels:
+    """Apply a weighted mean to each band, keeping the colour of empty pixels out of it."""
+    values = np.stack([blend(band) for band in pixels.values])
+    if pixels.valid is None:
+        return Pixels(values, None)
+    weights = pixels.valid.astype(np.float32)
+    share = blend(weights)
+    mixed = (share > 0) & (share < 0.9999)
+    if mixed.any():
+        for result, band in zip(values, pixels.values, strict=True):
+            result[mixed] = np.rint(blend(band * weights)[mixed] / share[mixed])
+    return Pixels(values, share > 0.4999)
+
+
+def interpolated(source: Imagery, rows: np.ndarray, columns: np.ndarray) -> Pixels:
+    """Read at positions that broadcast to a grid. A pixel's centre is at a half."""
+    rows, columns = (
+        np.clip(np.rint((positions - 0.5) * _SUBPIXELS) / _SUBPIXELS, 0, size - 1)
+        for positions, size in zip((rows, columns), source.shape, strict=True)
+    )
+    top, left = math.floor(rows.min()), math.floor(columns.min())
+    window = Window(top, left, math.ceil(rows.max()) + 1, math.ceil(columns.max()) + 1)
+    offsets = np.broadcast_arrays((columns - left).astype("f4"), (rows - top).astype("f4"))
+    x, y = map(np.ascontiguousarray, offsets)
+    return _blended(
+        source.read(window),
+        lambda band: cv2.remap(band, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE),
+    )
 
 
 @dataclass(frozen=True)
-class _Resampled:
-    """Averages whole boxes of pixels, then interpolates the remaining factor, which is under 2."""
-
+class _Stretched:
     source: Imagery
     shape: tuple[int, int]
+    steps: tuple[float, float]
 
     def read(self, window: Window) -> Pixels:
-        row_step, column_step = (a / b for a, b in zip(self.source.shape, self.shape, strict=True))
-        box = max(1, int(row_step + _SAME_SCALE)), max(1, int(column_step + _SAME_SCALE))
-        row_step, column_step = row_step / box[0], column_step / box[1]
-        boxes = Window(
-            math.floor(window.top * row_step),
-            math.floor(window.left * column_step),
-            math.ceil(window.bottom * row_step),
-            math.ceil(window.right * column_step),
-        ).grown(2)
-        rows, columns = (math.ceil(a / b) for a, b in zip(self.source.shape, box, strict=True))
-        boxes = boxes.intersection(Window(0, 0, rows, columns))
-        values, valid = self._box_means(boxes, box)
-        if row_step == column_step == 1:
-            inner = window.within(boxes)
-            return Pixels(values[:, inner[0], inner[1]], None if valid is None else valid[inner])
-        to_boxes = np.array(
-            [
-                [column_step, 0, (window.left + 0.5) * column_step - 0.5 - boxes.left],
-                [0, row_step, (window.top + 0.5) * row_step - 0.5 - boxes.top],
-            ]
-        )
+        rows = (np.arange(window.top, window.bottom) + 0.5) * self.steps[0]
+        columns = (np.arange(window.left, window.right) + 0.5) * self.steps[1]
+        return interpolated(self.source, rows[:, None], columns)
 
-        def warp(band: np.ndarray, interpolation: int) -> np.ndarray:
-            flags = interpolation | cv2.WARP_INVERSE_MAP
-            size = window.shape[::-1]
-            return cv2.warpAffine(band, to_boxes, size, None, flags, cv2.BORDER_REPLICATE)
 
-        if valid is not None:
-            valid = warp(valid.view(np.uint8), cv2.INTER_NEAREST).view(np.bool_)
-        return Pixels(np.stack([warp(band, cv2.INTER_LINEAR) for band in values]), valid)
+class _BoxMeans:
+    def __init__(self, source: Imagery, box: tuple[int, int]) -> None:
+        self.shape = math.ceil(source.shape[0] / box[0]), math.ceil(source.shape[1] / box[1])
+        self._source, self._box = source, box
 
-    def _box_means(self, boxes: Window, box: tuple[int, int]) -> Pixels:
-        if box == (1, 1):
-            return self.source.read(boxes)
+    def read(self, window: Window) -> Pixels:
         # Very fine imagery is read in slices, so that a tile never needs much memory.
-        step = max(1, _SOURCE_PIXELS_AT_ONCE // (boxes.shape[1] * box[0] * box[1]))
-        slices = [
-            self._slice_means(boxes._replace(top=top, bottom=min(top + step, boxes.bottom)), box)
-            for top in range(boxes.top, boxes.bottom, step)
-        ]
-        values = np.concatenate([part.values for part in slices], axis=1)
-        if all(part.valid is None for part in slices):
-            return Pixels(values, None)
-        masks = [
-            np.ones(part.values.shape[1:], bool) if part.valid is None else part.valid
-            for part in slices
-        ]
-        return Pixels(values, np.concatenate(masks))
+        step = max(1, _SOURCE_PIXELS_AT_ONCE // (window.shape[1] * math.prod(self._box)))
+        slices = (
+            window._replace(top=top, bottom=min(top + step, window.bottom))
+            for top in range(window.top, window.bottom, step)
+        )
+        return assembled(window, [(part, self._means(part)) for part in slices])
 
-    def _slice_means(self, boxes: Window, box: tuple[int, int]) -> Pixels:
-        wanted = Window(*(edge * size for edge, size in zip(boxes, box * 2, strict=True)))
-        present = wanted.intersection(Window(0, 0, *self.source.shape))
-        values, valid = self.source.read(present)
+    def _means(self, boxes: Window) -> Pixels:
+        wanted = Window(*(edge * size for edge, size in zip(boxes, self._box * 2, strict=True)))
+        present = wanted.intersection(Window(0, 0, *self._source.shape))
 
         def mean(band: np.ndarray) -> np.ndarray:
             if present != wanted:
@@ -90,6 +108,4 @@ class _Resampled:
                 band = cv2.copyMakeBorder(band, 0, below, 0, beside, cv2.BORDER_REPLICATE)
             return cv2.resize(band, boxes.shape[::-1], interpolation=cv2.INTER_AREA)
 
-        if valid is not None:
-            valid = mean(valid.view(np.uint8) * np.uint8(255)) > 127
-        return Pixels(np.stack([mean(band) for band in values]), valid)
+        return _blended(self._source.read(present), mean)

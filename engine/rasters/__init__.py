@@ -1,0 +1,1 @@
+"""The parts from which `engine.mosaic` makes imagery out of raster files."""
