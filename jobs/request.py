@@ -19,6 +19,8 @@ class OutputLayer:
     label: str
     geometry: str = "polygon"
     """One of polygon, point and none."""
+    advanced: bool = False
+    """Written only when an advanced setting asks for it."""
 
 
 @dataclass(frozen=True, kw_only=True)
