@@ -1,7 +1,9 @@
 """Where Tussock keeps a user's own files."""
 
 import os
+import shutil
 import sys
+import time
 from pathlib import Path
 
 PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
@@ -38,3 +40,23 @@ def known_models() -> dict[str, Path]:
 def draft_prefix(process_id: int) -> str:
     """Return how a process's unfinished outputs are named, so that its parent can tidy up."""
     return f".tussock-{process_id}-"
+
+
+def keep_model(model: Path, name: str | None = None) -> str:
+    """Copy a model into the models folder, and return the name by which it is known.
+
+    An earlier model of that name is kept, with its date added to the name.
+    """
+    name = name or model.stem
+    if (PACKAGE_FOLDER / "models" / f"{name}.onnx").exists():
+        name += "-trained"
+    kept = models_folder() / f"{name}.onnx"
+    if kept.exists() and kept.samefile(model):
+        return name
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    draft = shutil.copyfile(model, kept.with_suffix(".draft"))
+    if kept.exists():
+        made = time.strftime("%Y-%m-%d-%H%M%S", time.localtime(kept.stat().st_mtime))
+        kept.replace(kept.with_stem(f"{name}-{made}"))
+    draft.replace(kept)
+    return name

@@ -1,0 +1,1 @@
+"""The Processing provider: parameters in, one job run, layers out."""

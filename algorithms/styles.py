@@ -1,0 +1,107 @@
+"""How results look on top of imagery, and what their fields are called."""
+
+from collections.abc import Iterable
+from itertools import cycle
+
+from qgis.core import (
+    NULL,
+    Qgis,
+    QgsCategorizedSymbolRenderer,
+    QgsClassificationPrettyBreaks,
+    QgsFillSymbol,
+    QgsGraduatedSymbolRenderer,
+    QgsMarkerSymbol,
+    QgsRendererCategory,
+    QgsSingleSymbolRenderer,
+    QgsStyle,
+    QgsSymbol,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtGui import QColor
+
+# Colours that plants and soil do not have, and that differ for colour-blind eyes too.
+_COLOURS = ("#ffe119", "#f032e6", "#42d4f4", "#f58231", "#4363d8", "#fabed4", "#e6194b", "#aaffc3")
+_CATEGORY_FIELDS = ("fate", "outcome", "class")
+_OUTLINED_LAYERS = {"surveyed": "#ffffff", "areas": "#42d4f4", "review": "#f58231"}
+_MAX_CATEGORIES = 50
+_UNITS = {
+    "_per_ha": "per ha",
+    "_per_m2": "per m²",
+    "_m2": "m²",
+    "_m": "m",
+    "_ha": "ha",
+    "_pct": "%",
+}
+_ALIASES = {
+    "fid": "",
+    "object_id": "Object ID",
+    "score": "Score (0 to 1)",
+    "shape_index": "Shape index (1 = disc)",
+    "truncated": "Cut by the imagery's edge",
+}
+
+
+def alias(field: str) -> str:
+    """Return a caption with its unit, such as "Area (m²)" for area_m2."""
+    if field in _ALIASES:
+        return _ALIASES[field]
+    for ending, unit in _UNITS.items():
+        if field.endswith(ending):
+            return f"{alias(field.removesuffix(ending))} ({unit})"
+    words = field.replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
+def apply_style(layer: QgsVectorLayer, kind: str) -> None:
+    """`kind` is the layer's name in the job's GeoPackage."""
+    names = layer.fields().names()
+    for index, name in enumerate(names):
+        layer.setFieldAlias(index, alias(name))
+    if not layer.isSpatial():
+        return
+    category = next((name for name in _CATEGORY_FIELDS if name in names), None)
+    if kind in _OUTLINED_LAYERS:
+        outline = {"style": "no", "outline_style": "dash", "outline_width": "0.5"}
+        symbol = QgsFillSymbol.createSimple({**outline, "outline_color": _OUTLINED_LAYERS[kind]})
+        layer.setRenderer(QgsSingleSymbolRenderer(symbol))
+    elif "cover_pct" in names:
+        _graduate(layer, "cover_pct")
+    elif category:
+        values = layer.uniqueValues(names.index(category), _MAX_CATEGORIES)
+        categorise(layer, category, sorted((one for one in values if one != NULL), key=str))
+    else:
+        layer.setRenderer(QgsSingleSymbolRenderer(_symbol(layer, _COLOURS[0])))
+
+
+def categorise(layer: QgsVectorLayer, field: str, values: Iterable[object]) -> None:
+    categories = [
+        QgsRendererCategory(value, _symbol(layer, colour), str(value))
+        for value, colour in zip(values, cycle(_COLOURS))
+    ]
+    # Without it, an object that the user adds later would be invisible.
+    categories.append(QgsRendererCategory(None, _symbol(layer, "#ffffff"), "other"))
+    layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
+
+
+def _symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:
+    if layer.geometryType() == Qgis.GeometryType.Point:
+        return QgsMarkerSymbol.createSimple({"color": colour, "size": "2.2"})
+    symbol = QgsFillSymbol.createSimple({"outline_color": colour, "outline_width": "0.35"})
+    tint = QColor(colour)
+    tint.setAlpha(45)
+    symbol.setColor(tint)
+    return symbol
+
+
+def _graduate(layer: QgsVectorLayer, field: str) -> None:
+    renderer = QgsGraduatedSymbolRenderer(field)
+    renderer.setSourceSymbol(_symbol(layer, "#ffffff"))
+    renderer.setSourceColorRamp(QgsStyle.defaultStyle().colorRamp("Viridis"))
+    method = QgsClassificationPrettyBreaks()
+    method.setLabelFormat("%1 – %2% cover")
+    method.setLabelPrecision(1)
+    renderer.setClassificationMethod(method)
+    renderer.updateClasses(layer, 5)
+    if renderer.ranges():
+        layer.setRenderer(renderer)
+    layer.setOpacity(0.6)

@@ -1,0 +1,1 @@
+"""Finds, installs, checks and starts the worker's Python. Standard library only."""
