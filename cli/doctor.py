@@ -65,7 +65,9 @@ def _segment_test_image(device: str, feedback: Feedback) -> None:
 
 
 def _load_training() -> None:
-    modules = [f"..{job.function.split(':')[0]}" for job in JOBS.values() if job.extra == "training"]
+    modules = [
+        f"..{job.function.split(':')[0]}" for job in JOBS.values() if job.extra == "training"
+    ]
     try:
         for module in modules:
             importlib.import_module(module, __package__)

@@ -18,8 +18,8 @@ from ..jobs.feedback import Feedback, Result
 _SECONDS_TO_TIDY_UP = 1.0
 
 
-def _stop_with_parent() -> None:
-    while os.read(sys.stdin.fileno(), 1024):
+def _stop_with_parent(lifeline: int) -> None:
+    while os.read(lifeline, 1024):
         pass
     _thread.interrupt_main()
     time.sleep(_SECONDS_TO_TIDY_UP)
@@ -32,7 +32,10 @@ class EventFeedback(Feedback):
         self._events = os.dup(sys.stdout.fileno())
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         self._lock = threading.Lock()
-        threading.Thread(target=_stop_with_parent, daemon=True).start()
+        # On Windows, a pending read of descriptor 0 blocks the loading of libraries.
+        lifeline = os.dup(sys.stdin.fileno())
+        os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+        threading.Thread(target=_stop_with_parent, args=[lifeline], daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -27,6 +27,7 @@ class Segment(ImageryRequest):
     layers = (
         OutputLayer("objects", "OUTPUT", "Objects"),
         OutputLayer("surveyed", "SURVEYED", "Surveyed ground"),
+        OutputLayer("review", "REVIEW", "Areas to review", advanced=True),
     )
     figures: ClassVar[dict[str, str]] = {
         "count": "Number of objects",
@@ -123,3 +124,27 @@ class Segment(ImageryRequest):
         suffix=".tif",
         advanced=True,
     )
+    review_areas: int = parameter(
+        Kind.INTEGER,
+        "Number of areas to review",
+        "Propose this many small squares where the model is least sure, in the layer 'review'. "
+        "Correct the objects there and train again from the same model.",
+        0,
+        minimum=0,
+        maximum=1000,
+        advanced=True,
+    )
+    scheduler: str | None = parameter(
+        Kind.TEXT,
+        "Dask scheduler",
+        "The address of your own Dask scheduler, such as tcp://127.0.0.1:8786. Its workers need "
+        "Tussock, and must find the imagery under the same path.",
+        None,
+        advanced=True,
+    )
+
+    def located_rasters(self) -> list[str]:
+        """Return the rasters as they can be found from any folder."""
+        return [
+            str(Path(name).absolute()) if Path(name).exists() else name for name in self.rasters
+        ]

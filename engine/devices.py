@@ -1,0 +1,49 @@
+"""Choosing where a model runs, and saying so."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import DeviceError
+from ..models.load import Model
+from .backend import Backend
+from .onnx_backend import CpuBackend, CudaBackend
+
+_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: Backend
+    name: str
+    reason: str
+
+
+def open_device(model: Model, wanted: str) -> Device:
+    """`wanted` is auto, cpu or cuda."""
+    cpu = CpuBackend(model)
+    if wanted == "cpu":
+        return Device(cpu, "cpu", "as asked")
+    try:
+        gpu = CudaBackend(model)
+        check_against(gpu, cpu, model)
+    except DeviceError as error:
+        if wanted == "cuda":
+            raise DeviceError(
+                f"The GPU cannot be used: {error}. Set the device to auto or cpu, or install "
+                "CUDA support ('Set up Tussock' in QGIS)."
+            ) from error
+        return Device(cpu, "cpu", str(error))
+    return Device(gpu, "cuda", "a trial tile agreed with the CPU")
+
+
+def check_against(candidate: Backend, reference: Backend, model: Model) -> None:
+    side = model.card.tile + 2 * model.context
+    patches = np.random.default_rng(0).integers(0, 256, (1, len(model.card.bands), 16, 16))
+    spread = np.arange(side) * 16 // side
+    tile = np.ascontiguousarray(patches[..., spread[:, None], spread], np.uint8)
+    pairs = list(zip(candidate.run(tile), reference.run(tile), strict=True))
+    # Rows of a list of detections swap places on the least difference in score.
+    for got, expected in pairs[model.lists_detections :]:
+        if not np.allclose(got, expected, _TOLERANCE, _TOLERANCE * max(1, np.abs(expected).mean())):
+            raise DeviceError("its result for a trial tile differs from the CPU's")
