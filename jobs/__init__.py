@@ -1,11 +1,14 @@
 """Every job's request. Standard library only, because QGIS reads these too."""
 
 from .installation import Doctor, Setup
+from .model_tools import Explain, Export
 from .request import Request
 from .segment import Segment
 
 _REQUESTS: list[type[Request]] = [
     Segment,
+    Export,
+    Explain,
     Setup,
     Doctor,
 ]
