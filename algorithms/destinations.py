@@ -20,7 +20,7 @@ from qgis.core import (
 from ..errors import InputError, OutputError
 from ..jobs.parameters import LAYER_SEPARATOR, split_layer
 from ..jobs.request import OutputLayer
-from .files import copy_layer, layer_names
+from .files import copy_layer, file_stem, layer_names
 from .loading import load_on_completion
 
 
@@ -67,12 +67,13 @@ class LayerOutputs:
         layers: Sequence[OutputLayer],
         parameters: dict[str, Any],
         context: QgsProcessingContext,
+        subject: str,
     ) -> None:
-        self._parameters, self._context = parameters, context
+        self._parameters, self._context, self._subject = parameters, context, subject
         self._all = [_Destination.of(one, parameters.get(one.qgis_name), context) for one in layers]
         main = self._all[0]
         self._direct = main.in_geopackage and main.place[1] is None
-        temporary = QgsProcessingUtils.generateTempFilename(f"{main.layer.name}.gpkg", context)
+        temporary = QgsProcessingUtils.generateTempFilename(f"{file_stem(subject)}.gpkg", context)
         self.geopackage = main.place[0] if self._direct else Path(temporary)
         """What the worker writes."""
 
@@ -103,14 +104,14 @@ class LayerOutputs:
                     )
             taken.append((file, table))
 
-    def deliver(self, algorithm: Any, subject: str) -> dict[str, str]:
+    def deliver(self, algorithm: Any) -> dict[str, str]:
         """Return the algorithm's results, and have QGIS load those that the user wants to see."""
         written = layer_names(self.geopackage)
         results = {}
         for rank, one in enumerate(self._all):
             if one.layer.name not in written:
                 continue
-            title = f"{one.layer.label} – {subject}" if subject else one.layer.label
+            title = f"{one.layer.label} – {self._subject}"
             try:
                 result = self._deliver(one, algorithm, title)
             except (RuntimeError, OSError, QgsProcessingException) as error:

@@ -1,6 +1,7 @@
 """A job's parameters as Processing's."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from qgis import core
@@ -13,6 +14,7 @@ MODEL_WIDGET = "tussock_model"
 MORE, WHOLE_FOLDER, FILE, KEYWORD = "_MORE", "_WHOLE_FOLDER", "_FILE", "_ALL"
 """Endings of the names of parameters that accompany another."""
 
+_ANY_FILE = "All files (*)"  # The usual "*.*" refuses a name without a dot.
 _SOURCE = Qgis.ProcessingSourceType
 _GEOMETRIES = {
     None: _SOURCE.VectorAnyGeometry,
@@ -23,7 +25,7 @@ _GEOMETRIES = {
 }
 _PLAIN = {
     Kind.RASTER: core.QgsProcessingParameterRasterLayer,
-    Kind.FILE: core.QgsProcessingParameterFile,
+    Kind.FILE: partial(core.QgsProcessingParameterFile, fileFilter=_ANY_FILE),
     Kind.CRS: core.QgsProcessingParameterCrs,
     Kind.EXTENT: core.QgsProcessingParameterExtent,
     Kind.TEXT: core.QgsProcessingParameterString,
@@ -60,7 +62,7 @@ def definitions(job: type[Request]) -> Iterator[Any]:
             default = described.default
             definition.setDefaultValue(",".join(map(str, default)) if described.many else default)
         if definition.isDestination():
-            definition.setCreateByDefault(described.required or not described.advanced)
+            definition.setCreateByDefault(described.required or described.suffix == ".html")
         yield _finished(definition, described.help, optional, described.advanced)
         yield from _companions(name, described)
 
@@ -97,7 +99,7 @@ def _definition(job: type[Request], name: str, described: Parameter) -> Any:
     if kind in (Kind.NUMBER, Kind.INTEGER):
         return _number(name, described)
     if kind is Kind.MODEL:
-        model = core.QgsProcessingParameterFile(name, label, fileFilter="Models (*.onnx)")
+        model = core.QgsProcessingParameterFile(name, label, fileFilter=_ANY_FILE)
         model.setMetadata({"widget_wrapper": {"widget_type": MODEL_WIDGET}})
         return model
     if kind is Kind.FOLDER:
@@ -105,7 +107,7 @@ def _definition(job: type[Request], name: str, described: Parameter) -> Any:
         return core.QgsProcessingParameterFile(name, label, folder)
     if kind is Kind.FILE_OUT:
         ending = (described.suffix or "").lstrip(".")
-        files = f"{ending.upper()} files (*.{ending})" if ending else "All files (*.*)"
+        files = f"{ending.upper()} files (*.{ending})" if ending else _ANY_FILE
         return core.QgsProcessingParameterFileDestination(name, label, files)
     return _PLAIN[kind](name, label)
 
@@ -163,5 +165,5 @@ def _companions(name: str, described: Parameter) -> Iterator[Any]:
         box = core.QgsProcessingParameterBoolean(name + KEYWORD, described.keyword[1], False)
         yield _finished(box, f"Stands in for '{described.label}'.", False, described.advanced)
     if described.or_file:
-        file = core.QgsProcessingParameterFile(name + FILE, described.or_file)
+        file = core.QgsProcessingParameterFile(name + FILE, described.or_file, fileFilter=_ANY_FILE)
         yield _finished(file, f"Used in place of '{described.label}'.", True, True)

@@ -66,27 +66,28 @@ class Inputs:
     def subject(self) -> str:
         """The name of what the job works on."""
         layers: list[RasterInput | VectorInput] = [*self.rasters, *self.vectors]
-        return layers[0].name.rpartition(" – ")[2] if layers else ""
+        return layers[0].name.rpartition(" – ")[2] if layers else self._job.command
 
     def values(self, scratch: Path, feedback: QgsProcessingFeedback) -> dict[str, Any]:
         """Return the request's values. What the worker cannot read is copied to `scratch`."""
-
-        def resolved(value: Any) -> Any:
-            if isinstance(value, list):
-                return [resolved(one) for one in value]
-            if isinstance(value, VectorInput):
-                return value.source(scratch)
-            if isinstance(value, RasterInput):
-                resolution = self._values.get("resolution")
-                return value.source(scratch, self._wanted(value.crs), resolution, feedback)
-            return value
-
-        values = {field: resolved(value) for field, value in self._values.items()}
+        values = {
+            field: self._resolved(value, scratch, feedback) for field, value in self._values.items()
+        }
         for field, setting in layer_settings(self.rasters).items():
             if field in self._job.parameters() and not values.get(field):
                 feedback.pushInfo(f"Using the layer's own setting for {field}.")
                 values[field] = setting
         return values
+
+    def _resolved(self, value: Any, scratch: Path, feedback: QgsProcessingFeedback) -> Any:
+        if isinstance(value, list):
+            return [self._resolved(one, scratch, feedback) for one in value]
+        if isinstance(value, VectorInput):
+            return value.source(scratch)
+        if isinstance(value, RasterInput):
+            resolution = self._values.get("resolution")
+            return value.source(scratch, partial(self._wanted, value.crs), resolution, feedback)
+        return value
 
     def _wanted(self, crs: QgsCoordinateReferenceSystem) -> QgsRectangle | None:
         """Return the part of a raster that the job can need."""

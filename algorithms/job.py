@@ -107,8 +107,9 @@ class JobAlgorithm(TussockAlgorithm):
     ) -> dict[str, Any]:
         messages = ProcessingFeedback(feedback, self._reword)
         self.check_ready(messages)
-        layers = LayerOutputs(self._job.layers, parameters, context) if self._job.layers else None
-        if layers:
+        layers = None
+        if self._job.layers:
+            layers = LayerOutputs(self._job.layers, parameters, context, inputs.subject)
             read = [(one.file, one.table) for one in inputs.vectors if one.file]
             layers.check([*read, *((one.file, None) for one in inputs.rasters if one.file)])
         outputs, results = self._output_paths(layers, parameters, context)
@@ -118,7 +119,7 @@ class JobAlgorithm(TussockAlgorithm):
             values = inputs.values(Path(scratch), feedback)
             result = self.carry_out(self._job(**values, **outputs, overwrite=True), messages)
         if layers and layers.wanted:
-            results |= layers.deliver(self, inputs.subject)
+            results |= layers.deliver(self)
             self._written = layers.files
         feedback.setProgress(100)
         messages.info(result.summary)

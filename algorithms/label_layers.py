@@ -21,17 +21,17 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
     QgsProcessingUtils,
-    QgsVectorFileWriter,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QMetaType
 
+from ..errors import OutputError
 from ..jobs.labelled import AREAS_LAYER, CLASS_FIELD, LABELS_LAYER
 from ..jobs.parameters import LAYER_SEPARATOR
 from ..jobs.places import data_folder
 from ..jobs.request import OutputLayer
 from .base import TussockAlgorithm
-from .files import file_stem, layer_names
+from .files import file_stem, layer_names, new_table
 from .loading import load_on_completion
 from .styles import apply_style, categorise
 
@@ -93,7 +93,7 @@ class LabelLayersAlgorithm(TussockAlgorithm):
         path = self._path(Path(self.parameterAsFileOutput(parameters, "OUTPUT", context)), context)
         results = {"OUTPUT": str(path)}
         for rank, layer in enumerate(_LAYERS):
-            _create(path, layer, self._crs, context)
+            _create(path, layer, self._crs)
             source = results[layer.qgis_name] = f"{path}{LAYER_SEPARATOR}{layer.name}"
             if context.project():
                 title = f"{layer.label} – {self._subject}"
@@ -121,24 +121,15 @@ class LabelLayersAlgorithm(TussockAlgorithm):
         return chosen
 
 
-def _create(
-    path: Path, layer: OutputLayer, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
-) -> None:
+def _create(path: Path, layer: OutputLayer, crs: QgsCoordinateReferenceSystem) -> None:
     fields = QgsFields()
     if layer.name != AREAS_LAYER:
         fields.append(QgsField(CLASS_FIELD, QMetaType.Type.QString))
-    options = QgsVectorFileWriter.SaveVectorOptions()
-    options.driverName, options.layerName = "GPKG", layer.name
-    if path.exists():
-        options.actionOnExistingFile = (
-            QgsVectorFileWriter.ActionOnExistingFile.CreateOrOverwriteLayer
-        )
     shape = Qgis.WkbType.Point if layer.geometry == "point" else Qgis.WkbType.MultiPolygon
-    writer = QgsVectorFileWriter.create(
-        str(path), fields, shape, crs, context.transformContext(), options
-    )
-    if writer.hasError():
-        raise QgsProcessingException(f"Could not write {path}: {writer.errorMessage()}")
+    try:
+        new_table(path, layer.name, fields, shape, crs)
+    except OutputError as error:
+        raise QgsProcessingException(str(error)) from None
 
 
 def _make_editable(layer: QgsVectorLayer, kind: str, classes: list[str]) -> None:

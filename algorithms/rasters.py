@@ -1,14 +1,13 @@
 """A raster layer as the worker needs it: a file to open, and what the user set in QGIS."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from osgeo import gdal
 from qgis.core import (
     Qgis,
-    QgsApplication,
     QgsMultiBandColorRenderer,
     QgsProcessingFeedback,
     QgsProviderRegistry,
@@ -17,7 +16,7 @@ from qgis.core import (
 )
 
 from ..errors import InputError
-from .files import scratch_file
+from .files import require_valid, scratch_file
 from .staging import stage_raster
 
 # Every build of the worker's GDAL has these. The JPEG 2000 drivers stand in for each other.
@@ -30,6 +29,7 @@ _PROPRIETARY_ENDINGS = (".ecw", ".sid")
 
 class RasterInput:
     def __init__(self, layer: QgsRasterLayer) -> None:
+        require_valid(layer)
         provider = layer.dataProvider()
         self.name: str = layer.name()
         self.crs, self.file_crs = layer.crs(), provider.crs()
@@ -42,10 +42,9 @@ class RasterInput:
             self._provider.moveToThread(None)
             self.settings["bands"] = bands  # The copy does not say which band is which.
             return
-        if bands != _shown_bands(_default_renderer(provider)):
+        if bands != (1, 2, 3):  # That is what QGIS shows unasked, even where the file knows better.
             self.settings["bands"] = bands
-        placed = self._dataset.GetGeoTransform(can_return_null=True) is not None
-        if placed and self.crs.isValid() and self.crs != self.file_crs:
+        if self.crs.isValid() and self.crs != self.file_crs:
             self.settings["crs"] = self.crs.toWkt(Qgis.CrsWktVariant.PreferredGdal)
         self._ignores_nodata = provider.sourceHasNoDataValue(1) and not any(
             provider.useSourceNoDataValue(band + 1) for band in range(provider.bandCount())
@@ -73,7 +72,7 @@ class RasterInput:
     def source(
         self,
         scratch: Path,
-        wanted: QgsRectangle | None,
+        wanted: Callable[[], QgsRectangle | None],
         resolution: str | None,
         feedback: QgsProcessingFeedback,
     ) -> str:
@@ -81,7 +80,7 @@ class RasterInput:
         if self._dataset is None:
             copy = scratch_file(scratch, name, ".tif")
             metres = float(resolution) if resolution else None
-            stage_raster(self._provider, self.crs, wanted, metres, copy, feedback)
+            stage_raster(self._provider, self.crs, wanted(), metres, copy, feedback)
             return str(copy)
         dataset, self._dataset = self._dataset, None
         if not self._open_options and not self._ignores_nodata:
@@ -104,12 +103,6 @@ def layer_settings(rasters: Sequence[RasterInput]) -> dict[str, Any]:
         if any(raster.crs not in (model.crs, model.file_crs) for raster in rasters):
             raise InputError("A CRS was set on one raster layer, and another differs from it.")
     return settings
-
-
-def _default_renderer(provider: Any) -> Any:
-    return QgsApplication.rasterRendererRegistry().defaultRendererForDrawingStyle(
-        Qgis.RasterDrawingStyle.MultiBandColor, provider
-    )
 
 
 def _shown_bands(renderer: Any) -> tuple[int, ...]:

@@ -7,13 +7,12 @@ from qgis.core import (
     NULL,
     Qgis,
     QgsCategorizedSymbolRenderer,
-    QgsClassificationPrettyBreaks,
     QgsFillSymbol,
     QgsGraduatedSymbolRenderer,
     QgsMarkerSymbol,
     QgsRendererCategory,
+    QgsRendererRange,
     QgsSingleSymbolRenderer,
-    QgsStyle,
     QgsSymbol,
     QgsVectorLayer,
 )
@@ -21,8 +20,22 @@ from qgis.PyQt.QtGui import QColor
 
 # Colours that plants and soil do not have, and that differ for colour-blind eyes too.
 _COLOURS = ("#ffe119", "#f032e6", "#42d4f4", "#f58231", "#4363d8", "#fabed4", "#e6194b", "#aaffc3")
+_COVER_COLOURS = ("#f7f3c1", "#b5dba0", "#57b5b0", "#2f7bb0", "#27348b")
+_MEANINGS = {
+    "#42d4f4": ("hit", "kept"),
+    "#f032e6": ("miss", "lost"),
+    "#ffe119": ("false alarm", "new"),
+    "#f58231": ("split",),
+    "#4363d8": ("merged",),
+    "#bbbbbb": ("uncertain", "ignored"),
+}
 _CATEGORY_FIELDS = ("fate", "outcome", "class")
-_OUTLINED_LAYERS = {"surveyed": "#ffffff", "areas": "#42d4f4", "review": "#f58231"}
+_OUTLINED_LAYERS = {
+    "surveyed": "#ffffff",
+    "areas": "#42d4f4",
+    "review": "#f58231",
+    "quadrats": "#f032e6",
+}
 _MAX_CATEGORIES = 50
 _UNITS = {
     "_per_ha": "per ha",
@@ -64,8 +77,8 @@ def apply_style(layer: QgsVectorLayer, kind: str) -> None:
         outline = {"style": "no", "outline_style": "dash", "outline_width": "0.5"}
         symbol = QgsFillSymbol.createSimple({**outline, "outline_color": _OUTLINED_LAYERS[kind]})
         layer.setRenderer(QgsSingleSymbolRenderer(symbol))
-    elif "cover_pct" in names:
-        _graduate(layer, "cover_pct")
+    elif kind == "plots" and "cover_pct" in names:
+        _shade_by_cover(layer)
     elif category:
         values = layer.uniqueValues(names.index(category), _MAX_CATEGORIES)
         categorise(layer, category, sorted((one for one in values if one != NULL), key=str))
@@ -74,8 +87,9 @@ def apply_style(layer: QgsVectorLayer, kind: str) -> None:
 
 
 def categorise(layer: QgsVectorLayer, field: str, values: Iterable[object]) -> None:
+    fixed = {name: colour for colour, names in _MEANINGS.items() for name in names}
     categories = [
-        QgsRendererCategory(value, _symbol(layer, colour), str(value))
+        QgsRendererCategory(value, _symbol(layer, fixed.get(str(value), colour)), str(value))
         for value, colour in zip(values, cycle(_COLOURS))
     ]
     # Without it, an object that the user adds later would be invisible.
@@ -93,15 +107,15 @@ def _symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:
     return symbol
 
 
-def _graduate(layer: QgsVectorLayer, field: str) -> None:
-    renderer = QgsGraduatedSymbolRenderer(field)
-    renderer.setSourceSymbol(_symbol(layer, "#ffffff"))
-    renderer.setSourceColorRamp(QgsStyle.defaultStyle().colorRamp("Viridis"))
-    method = QgsClassificationPrettyBreaks()
-    method.setLabelFormat("%1 – %2% cover")
-    method.setLabelPrecision(1)
-    renderer.setClassificationMethod(method)
-    renderer.updateClasses(layer, 5)
-    if renderer.ranges():
-        layer.setRenderer(renderer)
-    layer.setOpacity(0.6)
+def _shade_by_cover(layer: QgsVectorLayer) -> None:
+    # A plot has a row for each class, and only the one for all classes is drawn.
+    cover = """if("class" = 'all', "cover_pct", NULL)"""
+    highest = layer.aggregate(Qgis.Aggregate.Max, cover)[0] or 0
+    step = next((step for step in (0.2, 0.5, 1, 2, 4, 6, 10, 15) if step * 5 >= highest), 20)
+    shades = []
+    for rank, colour in enumerate(_COVER_COLOURS):
+        low, high = rank * step, (rank + 1) * step
+        symbol = QgsFillSymbol.createSimple({"color": colour, "outline_color": "#ffffff"})
+        symbol.setOpacity(0.55)
+        shades.append(QgsRendererRange(low, high, symbol, f"{low:g} to {high:g}% cover"))
+    layer.setRenderer(QgsGraduatedSymbolRenderer(cover, shades))

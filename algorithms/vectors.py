@@ -16,20 +16,24 @@ from qgis.core import (
     QgsProcessingUtils,
     QgsProviderRegistry,
     QgsRectangle,
-    QgsVectorFileWriter,
     QgsVectorLayer,
 )
 
-from ..errors import InputError, OutputError
+from ..errors import InputError
+from ..jobs.labelled import LABELS_LAYER
 from ..jobs.parameters import LAYER_SEPARATOR
-from .files import copy_layer, layer_names, scratch_file
+from .files import copy_layer, layer_names, new_table, require_valid, scratch_file
 
-_SURVEYED = "surveyed"
+_NEIGHBOURS = ("surveyed", LABELS_LAYER)
+"""Layers that jobs look for beside the one they were given."""
 
 
 class VectorInput:
-    def __init__(self, layer: QgsVectorLayer, value: Any, context: QgsProcessingContext) -> None:
+    def __init__(
+        self, layer: QgsVectorLayer, value: Any, context: QgsProcessingContext, alone: bool = False
+    ) -> None:
         """`value` is the parameter's, which may restrict the layer to some of its features."""
+        require_valid(layer)
         self.name: str = layer.name()
         self._features = QgsProcessingUtils.variantToSource(value, context, layer.id())
         self._transforms = context.transformContext()
@@ -42,7 +46,21 @@ class VectorInput:
         self._in_geopackage = layer.storageType() == "GPKG"
         # Of a bare path, the job picks the layer that it needs, where QGIS takes the first.
         self._bare = isinstance(value, str) and value == parts.get("path")
-        self._as_saved = self.file and _shows_its_file(layer, parts) and not _restricts(value)
+        self._edited = {} if alone or not self._in_geopackage else self._edited_neighbours(context)
+        self._as_saved = _shows_its_file(layer, parts) and not (_restricts(value) or self._edited)
+
+    def _edited_neighbours(self, context: QgsProcessingContext) -> dict[str, "VectorInput"]:
+        layers = context.project().mapLayers().values() if context.project() else []
+        edited = [
+            VectorInput(one, one, context, alone=True)
+            for one in layers
+            if isinstance(one, QgsVectorLayer) and one.isModified()
+        ]
+        return {
+            str(one.table): one
+            for one in edited
+            if one.file == self.file and one.table in _NEIGHBOURS and one.table != self.table
+        }
 
     @staticmethod
     def layer_of(value: Any, context: QgsProcessingContext) -> Any:
@@ -61,14 +79,19 @@ class VectorInput:
         return covered if covered.isNull() else transform.transformBoundingBox(covered)
 
     def source(self, scratch: Path) -> str:
-        if self._as_saved:
+        if self.file and self._as_saved:
             named = self.table and not self._bare
             return f"{self.file}{LAYER_SEPARATOR}{self.table}" if named else str(self.file)
         copy = scratch_file(scratch, self.file.stem if self.file else self.name, ".gpkg")
         table = self.table or "features"
         self._write(copy, table)
         if self.file and self._in_geopackage:
-            _carry_over(self.file, copy, table)
+            for name in set(_NEIGHBOURS) & set(layer_names(self.file)) - {table}:
+                if name in self._edited:
+                    self._edited[name]._write(copy, name)
+                else:
+                    copy_layer(self.file, name, copy, name)
+            _copy_metadata(self.file, copy)
         return f"{copy}{LAYER_SEPARATOR}{table}"
 
     def _read(self, request: QgsFeatureRequest) -> Any:
@@ -82,16 +105,10 @@ class VectorInput:
         fields = QgsFields()
         for field in kept:
             fields.append(field)
-        options = QgsVectorFileWriter.SaveVectorOptions()
-        options.driverName, options.layerName = "GPKG", table
         shape, crs = self._features.wkbType(), self._features.sourceCrs()
         if shape != Qgis.WkbType.NoGeometry:
             shape = Qgis.WkbType.Unknown  # A layer of polygons may hold multipolygons too.
-        writer = QgsVectorFileWriter.create(
-            str(path), fields, shape, crs, self._transforms, options
-        )
-        if writer.hasError():
-            raise OutputError(f"Could not copy the layer '{self.name}': {writer.errorMessage()}")
+        writer = new_table(path, table, fields, shape, crs)
         for feature in self._read(QgsFeatureRequest()):
             row = QgsFeature(fields)
             row.setGeometry(feature.geometry())
@@ -119,10 +136,8 @@ def _shows_its_file(layer: QgsVectorLayer, parts: dict[str, Any]) -> bool:
     )
 
 
-def _carry_over(original: Path, copy: Path, table: str) -> None:
-    """Give the copy what analysis finds beside a layer: its metadata, and the surveyed ground."""
-    if table != _SURVEYED and _SURVEYED in layer_names(original):
-        copy_layer(original, _SURVEYED, copy, _SURVEYED)
+def _copy_metadata(original: Path, copy: Path) -> None:
     old = gdal.OpenEx(str(original), gdal.OF_VECTOR)
     new = gdal.OpenEx(str(copy), gdal.OF_VECTOR | gdal.OF_UPDATE)
-    new.GetLayerByName(table).SetMetadata(old.GetLayerByName(table).GetMetadata())
+    for name in layer_names(copy):
+        new.GetLayerByName(name).SetMetadata(old.GetLayerByName(name).GetMetadata())
