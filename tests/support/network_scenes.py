@@ -6,6 +6,7 @@ from torch import nn
 from tussock.models.card import Card
 from tussock.training.networks import build_network
 from tussock.training.networks.base import Batch
+from tussock.training.networks.semantic import Classifier
 
 TILE = 64
 _COLOURS = torch.tensor([[0.55, 0.45, 0.35], [0.15, 0.6, 0.2], [0.8, 0.2, 0.6]])
@@ -40,6 +41,9 @@ def stirred(name, classes=1, switches=None):
     for part in network.modules():
         if isinstance(part, nn.BatchNorm2d):
             part.momentum = 0.9
+        if isinstance(part, Classifier):
+            nn.init.normal_(part.conv.weight, std=0.3)
+            nn.init.normal_(part.conv.bias, std=0.3)
     network.train()(torch.cat([discs(2).images, torch.rand(2, 3, TILE, TILE)]))
     return network.eval()
 

@@ -5,6 +5,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+class DilatedConv(nn.Conv2d):
+    """Stays out of the CPU's mixed precision.
+
+    There, in bf16 and channels last, torch 2.13 reads unset memory for the weights' gradient.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(x)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(x.float()).to(x.dtype)
+
+
 class ConvNorm(nn.Module):
     """A convolution, a batch norm and an optional activation."""
 
@@ -22,7 +35,8 @@ class ConvNorm(nn.Module):
     ) -> None:
         super().__init__()
         padding = dilation * (kernel // 2)
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias)
+        conv = DilatedConv if dilation > 1 else nn.Conv2d
+        self.conv = conv(inputs, outputs, kernel, stride, padding, dilation, groups, bias)
         self.norm = nn.BatchNorm2d(outputs)
         self.activation = activation()
 
