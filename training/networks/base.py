@@ -41,6 +41,9 @@ class Network(nn.Module, ABC):
     object_pixels: ClassVar[float] = 24
     """The working resolution is chosen so that a typical object is this many pixels across."""
 
+    starter: ClassVar[str | None] = None
+    """The bundled model that training starts from."""
+
     encoder: nn.Module
     """What a recipe freezes."""
 
