@@ -1,7 +1,6 @@
 """Raster files as imagery that knows where it lies."""
 
 import math
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -15,6 +14,7 @@ from rasterio.transform import Affine
 from ..errors import InputError
 from ..jobs.feedback import Feedback
 from ..jobs.imagery import ImageryRequest
+from .backend import usable_cores
 from .ground import Ground
 from .imagery import Imagery
 from .rasters.assembly import Assembler, Part
@@ -22,13 +22,14 @@ from .rasters.bands import find_bands
 from .rasters.cache import Cache, Striped
 from .rasters.camera import Camera
 from .rasters.decoding import FileImagery, nodata_ranges
-from .rasters.files import Handles, check_size, open_file, raster_paths
+from .rasters.files import check_size, open_file, raster_paths
+from .rasters.handles import Handles
 from .rasters.levels import Range, find_range
 from .rasters.photos import image_placement
 from .rasters.placement import map_placement
 from .rasters.survey import Frame, common_frame, overlap_share, surveys
 
-_CORES = min(os.cpu_count() or 1, 32)
+_CORES = min(usable_cores(), 16)
 # GDAL's own cache only has to hold the blocks of the chunks that are being decoded.
 _GDAL_CACHE_BYTES = (8 + 4 * _CORES) << 20
 _CHUNK_CACHE_BYTES = (24 + 8 * _CORES) << 20
@@ -50,6 +51,8 @@ class Mosaic:
     """For files stored in full-width strips, the decoded size of one row; otherwise 0."""
     files: tuple[str, ...] = ()
     """All that is read: the rasters, their side files, and the sources of a virtual raster."""
+    is_photo: bool = False
+    """A raw photo, whose place on the map is only approximate."""
     names_at: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @property
@@ -65,7 +68,7 @@ class Mosaic:
 
 
 def _pixel_size(shape: tuple[int, int], transform: Affine, ground: Ground) -> tuple[float, float]:
-    x, y = transform * (shape[1] / 2, shape[0] / 2)
+    x, y = transform @ (shape[1] / 2, shape[0] / 2)
     a, b, c = (float(term[0]) for term in ground.metric(np.array([x]), np.array([y])))
     across, down, _ = transform.column_vectors
     row, column = (math.sqrt(a * u * u + 2 * b * u * v + c * v * v) for u, v in (down, across))
@@ -153,7 +156,7 @@ def _mosaic(
         )
 
         def names_at(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-            columns, rows = to_pixels * (x, y)
+            columns, rows = to_pixels @ (x, y)
             return names[joined.parts_under(rows, columns)]
 
     if north_up and not any(file.sequential for file in files):
@@ -162,9 +165,11 @@ def _mosaic(
     if any(file.striped for file in files):
         imagery = Striped(imagery, assembler.chunks)
         row_bytes = imagery.row_bytes
-    transform, ground, _ = frame.placement
+    transform, ground, is_photo = frame.placement
     read = tuple(path for file in files for path in file.files)
-    return Mosaic(name, imagery, transform, ground, value_range, row_bytes, read, names_at)
+    return Mosaic(
+        name, imagery, transform, ground, value_range, row_bytes, read, is_photo, names_at
+    )
 
 
 def _value_range(

@@ -38,18 +38,18 @@ class Assembler:
 
     def joined(self, parts: Sequence[Part], frame: Frame) -> tuple[Imagery, Joined]:
         """Return the imagery, and the joint that knows which part lies where."""
-        grid = frame.placement
+        grid, bands = frame.placement, parts[0].pixels.band_count
         places = [part.frame.window_in(grid) for part in parts]
         aligned = [part.frame.is_aligned_with(grid) for part in parts]
         if all(aligned) and overlap_share(places) == 0:
             # Cut from one mosaic: the cuts are no edges, and a collar runs on across them.
-            joined = Joined(frame.shape, [self._decoded(part) for part in parts], places)
+            joined = Joined(frame.shape, bands, [self._decoded(part) for part in parts], places)
             return self._without_collar(joined, parts), joined
         layers = [
             self.single(part) if fits else self._regridded(self.single(part), part.frame, grid)
             for part, fits in zip(parts, aligned, strict=True)
         ]
-        joined = Joined(frame.shape, layers, places)
+        joined = Joined(frame.shape, bands, layers, places)
         return joined, joined
 
     def north_up(self, imagery: Imagery, frame: Frame) -> tuple[Imagery, Frame]:
@@ -57,9 +57,9 @@ class Assembler:
         (height, width), transform = frame.shape, frame.placement.transform
         across = Affine(-1, 0, width, 0, 1, 0) if transform.a < 0 else Affine.identity()
         down = Affine(1, 0, 0, 0, -1, height) if transform.e > 0 else Affine.identity()
-        if (across * down).is_identity:
+        if (across @ down).is_identity:
             return imagery, frame
-        grid = frame.placement._replace(transform=transform * across * down)
+        grid = frame.placement._replace(transform=transform @ across @ down)
         return self._regridded(imagery, frame, grid), Frame(frame.shape, grid)
 
     def _decoded(self, part: Part) -> Imagery:

@@ -43,10 +43,10 @@ def find_bands(file: RasterFile, chosen: Sequence[int], feedback: Feedback) -> B
             f"{file.name} holds values of type {', '.join(sorted(set(types)))}. Export its red, "
             "green and blue bands as a GeoTIFF with one type of whole or decimal numbers."
         )
-    if chosen and (len(chosen) != 3 or max(chosen) > len(flags)):
+    if max(chosen, default=0) > len(flags):
         raise InputError(
-            f"--bands takes three numbers, for red, green and blue, and {file.name} has "
-            f"{len(flags)} band(s). It was given {' '.join(map(str, chosen))}."
+            f"{file.name} has {len(flags)} band(s), so there is no band {max(chosen)}. "
+            "Correct --bands."
         )
     dtype = np.dtype(types[0])
     has_mask = MaskFlags.per_dataset in masks and MaskFlags.alpha not in masks

@@ -58,8 +58,8 @@ class _Regions:
 
     def collar(self, window: Window, pixels: Pixels) -> np.ndarray | None:
         """Return the collar in a window. It is exact except within a fringe of the border."""
-        green = pixels.values[1]
-        if abs(int(green.max() if self._colour else green.min()) - self._colour) > self._tolerance:
+        band = pixels.values[0]
+        if abs(int(band.max() if self._colour else band.min()) - self._colour) > self._tolerance:
             return None
         blank, found = self._blank(pixels), None
         for cell in cells_under(window, _CELL):

@@ -34,7 +34,7 @@ class FileImagery:
     file: RasterFile
     bands: Bands
     nodata: tuple[Range, ...]
-    """A pixel is empty if all three colours lie in one of these."""
+    """A pixel is empty if all its colours lie in one of these."""
     value_range: Range | None = None
     declared_blank: int | None = None
     """0 or 255, if the file's no-data value is black or white."""
@@ -43,12 +43,17 @@ class FileImagery:
     def shape(self) -> tuple[int, int]:
         return self.file.shape
 
+    @property
+    def band_count(self) -> int:
+        return len(self.bands.colours) if self.bands.palette is None else 3
+
     def valid_sample(self) -> np.ndarray:
         """Return colours × pixels from all over the file, as stored."""
         pixels = sample(self.file, self._indexes)
         declared = () if self.bands.nodata is None else ((self.bands.nodata, self.bands.nodata),)
         tests = self._tests(pixels, self.nodata + declared)
-        return pixels[:3, np.logical_and.reduce(tests)] if tests else pixels[:3]
+        colours = pixels[: len(self.bands.colours)]
+        return colours[:, np.logical_and.reduce(tests)] if tests else colours
 
     def scaled(self, value_range: Range | None) -> "FileImagery":
         """Settle the range, and with it what the file's no-data value means."""
@@ -64,10 +69,8 @@ class FileImagery:
         return replace(settled, nodata=(*self.nodata, (declared, declared)))
 
     def read(self, window: Window) -> Pixels:
-        span = (window.top, window.bottom), (window.left, window.right)
-        with self.file.reading(window) as dataset:
-            stored = dataset.read(self._indexes, window=span)
-            masks = [dataset.read_masks(1, window=span) > 0] if self.bands.has_mask else []
+        stored = self.file.read(self._indexes, window)
+        masks = [self.file.read_mask(window)] if self.bands.has_mask else []
         masks += self._tests(stored, self.nodata)
         values = stored[: len(self.bands.colours)]
         if self.bands.palette is not None:

@@ -1,29 +1,29 @@
 """Opening and reading raster files, with failures that name the file and the place."""
 
-import logging
 import re
-import threading
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import rasterio
+import numpy as np
 from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from ...errors import InputError
 from ...jobs.imagery import images_in, is_image
 from ..imagery import Window
+from .handles import Handles
 
 MAX_SIDE = 1_000_000
 MAX_PIXELS = 100_000_000_000
 MAX_BLOCK_PIXELS = 250_000_000
-_IDLE_HANDLES = 64
 _CHUNK = 256, 512
 _STRIP_CHUNK_PIXELS = 1 << 19
-_GDAL_LOGGERS = logging.getLogger("rasterio._env"), logging.getLogger("rasterio._err")
+# GDAL's usual TIFF driver returns garbage for many damaged DEFLATE blocks. This one, in GDAL 3.11
+# and later, verifies their checksums. It knows no side files, so it serves for pixels only.
+_CHECKING_DRIVER = "LIBERTIFF"
 
 
 def raster_paths(sources: Sequence[str]) -> list[str]:
@@ -61,63 +61,6 @@ def check_size(name: str, shape: tuple[int, int]) -> None:
         )
 
 
-def _open(path: str) -> DatasetReader:
-    try:
-        return rasterio.open(path)
-    except RasterioError as error:
-        if "No such file" in str(error):
-            raise InputError(f"{path} does not exist. Check the name and the folder.") from error
-        raise InputError(
-            f"Could not open {path} as a raster: {error} If the file is damaged, copy or export it "
-            "again. If QGIS shows it, as with ECW or MrSID, run Tussock on the layer in QGIS."
-        ) from error
-
-
-class Handles(logging.Filter):
-    """Lends each thread a dataset of its own, and keeps only a few open.
-
-    It also listens to GDAL, which merely warns of a damaged JPEG block and makes up its pixels.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._idle: list[tuple[str, DatasetReader]] = []
-        self._lock = threading.Lock()
-        self._damage: dict[int, str] = {}
-        for logger in _GDAL_LOGGERS:
-            logger.addFilter(self)
-
-    def filter(self, record: logging.LogRecord) -> bool:
-        found = re.search("(Corrupt JPEG data|Premature end of JPEG).*", record.getMessage())
-        if found:
-            self._damage[threading.get_ident()] = found[0]
-        return True
-
-    @contextmanager
-    def lend(self, path: str) -> Iterator[DatasetReader]:
-        with self._lock:
-            idle = [index for index, (name, _) in enumerate(self._idle) if name == path]
-            dataset = self._idle.pop(idle[-1])[1] if idle else None
-        dataset = _open(path) if dataset is None else dataset
-        self._damage.pop(threading.get_ident(), None)
-        try:
-            yield dataset
-            if damage := self._damage.pop(threading.get_ident(), None):
-                raise RasterioError(damage)
-        finally:
-            with self._lock:
-                self._idle.append((path, dataset))
-                if len(self._idle) > _IDLE_HANDLES:
-                    self._idle.pop(0)[1].close()
-
-    def close(self) -> None:
-        for logger in _GDAL_LOGGERS:
-            logger.removeFilter(self)
-        with self._lock:
-            while self._idle:
-                self._idle.pop()[1].close()
-
-
 @dataclass(frozen=True)
 class RasterFile:
     """A raster, and how it is stored."""
@@ -133,25 +76,46 @@ class RasterFile:
     lossy: bool
     files: tuple[str, ...]
     """The file with its side files, and the sources of a virtual raster."""
+    checked_rows: int
+    """The rows above this are read by the driver that checks them."""
 
     @property
     def name(self) -> str:
         return Path(self.path).name
 
+    def read(self, bands: Sequence[int], window: Window) -> np.ndarray:
+        if window.top < self.checked_rows < window.bottom:
+            halves = (
+                window._replace(bottom=self.checked_rows),
+                window._replace(top=self.checked_rows),
+            )
+            return np.concatenate([self.read(bands, half) for half in halves], axis=1)
+        driver = _CHECKING_DRIVER if window.top < self.checked_rows else None
+        with self._reading(window, driver) as dataset:
+            return dataset.read(list(bands), window=_span(window))
+
+    def read_mask(self, window: Window) -> np.ndarray:
+        with self._reading(window) as dataset:
+            return dataset.read_masks(1, window=_span(window)) > 0
+
     @contextmanager
-    def reading(self, window: Window) -> Iterator[DatasetReader]:
-        """Lend the dataset in order to read this window."""
+    def _reading(self, window: Window, driver: str | None = None) -> Iterator[DatasetReader]:
         try:
-            with self.handles.lend(self.path) as dataset:
+            with self.handles.lend(self.path, driver) as dataset:
                 yield dataset
         except RasterioError as error:
-            x, y = dataset.xy((window.top + window.bottom) // 2, (window.left + window.right) // 2)
-            near = "" if dataset.transform.is_identity else f" (near x {x:.8g}, y {y:.8g})"
+            with self.handles.lend(self.path) as dataset:
+                x, y = dataset.xy(*np.mean(_span(window), axis=1))
+                near = "" if dataset.transform.is_identity else f" (near x {x:.8g}, y {y:.8g})"
             raise InputError(
                 f"{self.path} is damaged or cut short: rows {window.top} to {window.bottom - 1}, "
                 f"columns {window.left} to {window.right - 1}{near} cannot be read. Copy or export "
                 f"the file again. GDAL said: {error.__cause__ or error}"
             ) from error
+
+
+def _span(window: Window) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (window.top, window.bottom), (window.left, window.right)
 
 
 def open_file(path: str, handles: Handles) -> RasterFile:
@@ -179,7 +143,26 @@ def open_file(path: str, handles: Handles) -> RasterFile:
     else:
         chunk = rows * max(1, _CHUNK[0] // rows), columns * max(1, _CHUNK[1] // columns)
     lossy = bool(re.search("JPEG|JP2|WEBP|JXL|GPKG|MBTiles", coding))
-    return RasterFile(path, handles, shape, chunk, striped, sequential, lossy, files)
+    checked = 0 if sequential else _checked_rows(path, handles)
+    # A file inside an archive changes only when the archive does.
+    files = tuple(
+        re.sub(r"^/vsizip/\{?(.*?\.zip)\}?/.*", r"\1", name, flags=re.I) for name in files
+    )
+    return RasterFile(path, handles, shape, chunk, striped, sequential, lossy, files, checked)
+
+
+def _checked_rows(path: str, handles: Handles) -> int:
+    with handles.lend(path) as dataset:
+        layout = dataset.tags(ns="IMAGE_STRUCTURE") | dataset.tags(1, ns="IMAGE_STRUCTURE")
+        if dataset.driver != "GTiff" or layout.get("COMPRESSION") != "DEFLATE" or "NBITS" in layout:
+            return 0
+        (rows, columns), (height, width) = dataset.block_shapes[0], dataset.shape
+    try:
+        with handles.lend(path, _CHECKING_DRIVER):
+            # Some programs pad a short last strip, which that driver would take for damage.
+            return height - height % rows if columns == width else height
+    except InputError:
+        return 0
 
 
 def _is_one_strip(dataset: DatasetReader) -> bool:

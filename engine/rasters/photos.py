@@ -107,4 +107,4 @@ def _footprint(camera: Camera, longitude: float, latitude: float, gsd: float) ->
     )
     from_metres = Affine(right[0] - x, down[0] - x, x, right[1] - y, down[1] - y, y)
     from_centre = Affine.translation(-camera.width / 2, -camera.height / 2)
-    return Placement(from_metres * Affine.scale(gsd) * from_centre, ground, is_photo=True)
+    return Placement(from_metres @ Affine.scale(gsd) @ from_centre, ground, is_photo=True)

@@ -39,7 +39,7 @@ def map_placement(
     crs = _parsed(request.crs or (definition.to_wkt() if definition else None))
     if crs is None:
         return Placement(transform, Ground(None, request.gsd and request.gsd / pixel))
-    _check_units(name, crs, transform * (dataset.width / 2, dataset.height / 2), pixel)
+    _check_units(name, crs, transform @ (dataset.width / 2, dataset.height / 2), pixel)
     if request.gsd or request.height:
         feedback.warning("Georeferenced rasters keep their own scale, despite --gsd or --height.")
     return Placement(transform, Ground(crs))
@@ -61,7 +61,7 @@ def _from_control_points(dataset: DatasetReader, name: str) -> Affine:
     if (
         len(points) < 3
         or fitted.is_degenerate
-        or any(math.dist(~fitted * (p.x, p.y), (p.col, p.row)) > 2 for p in points)
+        or any(math.dist(~fitted @ (p.x, p.y), (p.col, p.row)) > 2 for p in points)
     ):
         raise InputError(
             f"{name} is placed by control points that bend it, so its scale varies. Rectify it "

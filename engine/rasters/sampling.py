@@ -16,7 +16,8 @@ _ENOUGH_PIXELS = 1000
 def sample(file: RasterFile, bands: Sequence[int]) -> np.ndarray:
     """Return bands × pixels. The grid is made finer while it meets little but flat background."""
     for across in (12, 48, 192):
-        pixels = np.concatenate([_read(file, bands, w) for w in _patches(file.shape, across)], 1)
+        patches = (file.read(bands, window) for window in _patches(file.shape, across))
+        pixels = np.concatenate([patch.reshape(len(bands), -1) for patch in patches], axis=1)
         varied = np.count_nonzero(np.abs(np.diff(pixels[0].astype(float))) > 0)
         if varied >= _ENOUGH_PIXELS or np.prod(file.shape) <= _WHOLE_PIXELS:
             break
@@ -34,9 +35,3 @@ def _patches(shape: tuple[int, int], across: int) -> list[Window]:
         for top in tops.tolist()
         for left in lefts.tolist()
     ]
-
-
-def _read(file: RasterFile, bands: Sequence[int], window: Window) -> np.ndarray:
-    with file.reading(window) as dataset:
-        span = (window.top, window.bottom), (window.left, window.right)
-        return dataset.read(list(bands), window=span).reshape(len(bands), -1)

@@ -24,10 +24,10 @@ def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
 
 def _moved(points: np.ndarray, source: Placement, target: Placement) -> np.ndarray:
     """Convert 2 × N columns and rows from one grid to another."""
-    x, y = source.transform * tuple(points)
+    x, y = source.transform @ tuple(points)
     if source.ground.crs != target.ground.crs:
         x, y = _transformer(source.ground.crs, target.ground.crs).transform(x, y)
-    return np.array(~target.transform * (x, y))
+    return np.array(~target.transform @ (x, y))
 
 
 def _corners(window: Window) -> np.ndarray:
@@ -83,7 +83,7 @@ def common_frame(frames: Sequence[Frame], grid: Placement) -> Frame:
     windows = np.array([frame.window_in(grid) for frame in frames])
     top, left = windows[:, :2].min(axis=0).tolist()
     bottom, right = windows[:, 2:].max(axis=0).tolist()
-    shifted = grid._replace(transform=grid.transform * Affine.translation(left, top))
+    shifted = grid._replace(transform=grid.transform @ Affine.translation(left, top))
     return Frame((bottom - top, right - left), shifted)
 
 
@@ -113,8 +113,6 @@ class Regridded:
         columns, rows = origin + (right - origin) * across + (below - origin) * down[:, None]
         height, width = self.source.shape
         inside = (rows >= 0) & (rows <= height) & (columns >= 0) & (columns <= width)
-        if not inside.any():
-            return Pixels(np.zeros((3, *window.shape), np.uint8), inside)
         values, valid = interpolated(self.source, rows, columns)
         return Pixels(values, inside if valid is None else inside & valid)
 
@@ -123,14 +121,14 @@ class Joined:
     """Where parts overlap, the first that has imagery gives the pixel."""
 
     def __init__(
-        self, shape: tuple[int, int], parts: Sequence[Imagery], places: Sequence[Window]
+        self, shape: tuple[int, int], bands: int, parts: Sequence[Imagery], places: Sequence[Window]
     ) -> None:
         self.shape = shape
-        self._parts, self._places = parts, places
+        self._bands, self._parts, self._places = bands, parts, places
         self._edges = np.transpose(places)
 
     def read(self, window: Window) -> Pixels:
-        values = np.zeros((3, *window.shape), np.uint8)
+        values = np.zeros((self._bands, *window.shape), np.uint8)
         filled = np.zeros(window.shape, bool)
         top, left, bottom, right = self._edges
         near = (top < window.bottom) & (bottom > window.top)
