@@ -2,11 +2,13 @@
 
 from .installation import Doctor, Setup
 from .model_tools import Explain, Export
+from .outline import Outline
 from .request import Request
 from .segment import Segment
 
 _REQUESTS: list[type[Request]] = [
     Segment,
+    Outline,
     Export,
     Explain,
     Setup,

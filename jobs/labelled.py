@@ -8,6 +8,7 @@ from .parameters import Kind, parameter
 ALL_AREAS = "all"
 CLASS_FIELD = "class"
 LABELS_LAYER = "labels"
+PROMPTS_LAYER = "prompts"
 AREAS_LAYER = "areas"
 
 

@@ -90,7 +90,7 @@ def _undrawn(
 
 
 def _looks(patch: Patch, step: float) -> np.ndarray:
-    """Describe each cell by the colour and roughness of an object there, and of its surroundings."""
+    """Describe each cell by the colour and roughness of an object there and of its surround."""
     lab = cv2.cvtColor(patch.image.transpose(1, 2, 0), cv2.COLOR_RGB2LAB).astype(np.float32)
     roughness = np.abs(cv2.Laplacian(lab[..., 0], cv2.CV_32F))
     weight = patch.valid.astype(np.float32)

@@ -47,7 +47,7 @@ def fingerprint(imagery: Imagery, image_count: int) -> Fingerprint:
 
 
 def arrange(prints: list[Fingerprint]) -> list[tuple[int, tuple[int, int]]]:
-    """Return for each image the first one of its group, and its own x and y in that one's pixels."""
+    """Return for each image the first of its group, and its own x and y in that one's pixels."""
     shifts: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
     first_with: dict[str, int] = {}
     links = [

@@ -15,6 +15,7 @@ from ...engine.mosaic import Mosaic
 from ...engine.resampling import resampled
 from ..patch import Patch
 from .geometry import centres, merged_boxes, moved
+from .scenes import Scene
 from .split import Member, Sides
 
 CONTEXT = 64
@@ -25,7 +26,7 @@ _LONGEST_SIDE = 2048
 class _Side:
     """One side's share of a scene, in working pixels."""
 
-    mosaic: Mosaic
+    scene: Scene
     imagery: Imagery
     to_source: Affine
     validation: bool
@@ -46,7 +47,7 @@ def cut_patches(
     ground = objects.ground & sides.region if validation else objects.ground - sides.region
     mine = sides.held_out == validation
     side = _Side(
-        mosaic,
+        objects.scene,
         imagery,
         to_source,
         validation,
@@ -116,9 +117,9 @@ def _patch(side: _Side, cell: shapely.Polygon, own: np.ndarray) -> Patch | None:
     labelled &= valid
     if not labelled.any():
         return None
-    crs = side.mosaic.ground.crs
+    to_map, crs = side.scene.as_shown
     return Patch(
-        name=side.mosaic.name,
+        name=side.scene.name,
         image=np.ascontiguousarray(image),
         valid=valid,
         labelled=labelled,
@@ -126,7 +127,7 @@ def _patch(side: _Side, cell: shapely.Polygon, own: np.ndarray) -> Patch | None:
             moved(everything[own], ~origin), method="structure", keep_collapsed=False
         ),
         classes=side.classes[own],
-        to_map=tuple(side.mosaic.transform * side.to_source * origin)[:6],
+        to_map=tuple(to_map * side.to_source * origin)[:6],
         crs=crs.to_wkt() if crs else None,
     )
 

@@ -116,16 +116,17 @@ def _lay_layer(scenes: list[Scene], source: str, preferred_layer: str) -> Labels
     used = np.zeros(len(drawn), bool)
     drawings = []
     for scene in scenes:
-        layer, tree = in_crs(scene.crs)
-        rows = np.sort(tree.query(moved(scene.footprint, scene.transform)))
-        if owners is not None and not scene.is_placed:
+        # Objects found on a raw photo are on the map, but those drawn on it are in its pixels.
+        for transform, crs in (scene.as_shown, (scene.transform, scene.crs)):
+            layer, tree = in_crs(crs)
+            if len(rows := np.sort(tree.query(moved(scene.footprint, transform)))):
+                break
+        if owners is not None and scene.stands_alone:
             rows = rows[owners[rows] == scene.name.casefold()]
         used[rows] = True
         here = layer.select(rows)
         roles = np.full(len(rows), Role.OUTLINE, int)
-        drawings.append(
-            Drawing(scene, moved(here.geometries, ~scene.transform), roles, here.fields)
-        )
+        drawings.append(Drawing(scene, moved(here.geometries, ~transform), roles, here.fields))
     if len(drawn) and not used.any():
         raise _apart(source, drawn, scenes[0])
     return Labels(drawings, True, len(whole) - len(drawn), int(np.sum(~used)))
@@ -133,7 +134,7 @@ def _lay_layer(scenes: list[Scene], source: str, preferred_layer: str) -> Labels
 
 def _owners(layer: Layer, scenes: list[Scene], source: str) -> np.ndarray | None:
     """Images without georeferencing all lie in one place, so a field must tell them apart."""
-    names = [scene.name.casefold() for scene in scenes if not scene.is_placed]
+    names = [scene.name.casefold() for scene in scenes if scene.stands_alone]
     if not names or not len(layer):
         return None
     written = layer.fields.get(SOURCE_FIELD, [None] * len(layer))

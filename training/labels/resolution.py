@@ -1,11 +1,11 @@
 """The pixel size at which a network works, chosen from the sizes of the labels."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import shapely
 
+from ...engine.scale import COARSEST
 from ...errors import InputError
 from ...models.card import Card
 from .cleaning import Objects
@@ -14,7 +14,6 @@ from .scenes import Scene
 
 _LEAST_WIDTH_PIXELS = 8
 _FINEST_CHOSEN_STEP = 2 / 3
-_FINEST_STEP = 1 / 4
 _NEARLY_WHOLE = 0.15
 
 
@@ -30,15 +29,15 @@ class Resolution:
         return self.metres / scene.pixel_size_m[0], self.metres / scene.pixel_size_m[1]
 
 
-def _pixel_m(scene: Scene) -> float | None:
-    return math.sqrt(math.prod(scene.pixel_size_m)) if scene.pixel_size_m else None
+def _longer_side_m(scene: Scene) -> float | None:
+    return max(scene.pixel_size_m) if scene.pixel_size_m else None
 
 
 def choose_resolution(
     labelled: list[Objects], object_pixels: float, given: float | None, earlier: Card | None
 ) -> Resolution:
     """`earlier` is a model of the same classes, whose resolution holds unless one is given."""
-    sizes = [_pixel_m(one.scene) for one in labelled for _ in range(1 + len(one.outlines))]
+    sizes = [_longer_side_m(one.scene) for one in labelled for _ in range(1 + len(one.outlines))]
     known = sorted(filter(None, sizes))
     native = known[len(known) // 2] if known else None
     if given and not native:
@@ -48,8 +47,10 @@ def choose_resolution(
         )
     metres = given or (earlier.resolution_m if earlier else None)
     if metres and native:
-        coarsest = max((one.scene for one in labelled), key=lambda scene: _pixel_m(scene) or 0)
-        if metres < _FINEST_STEP * known[-1]:
+        coarsest = max(
+            (one.scene for one in labelled), key=lambda scene: _longer_side_m(scene) or 0
+        )
+        if COARSEST * metres < known[-1]:
             raise InputError(
                 f"{coarsest.name} has pixels of {known[-1]:.3g} m, too coarse for a working "
                 f"resolution of {metres:.3g} m. Give a coarser one (--resolution)."
@@ -62,7 +63,7 @@ def choose_resolution(
 def _suitable_step(labelled: list[Objects], native: float | None, object_pixels: float) -> float:
     across, widths = [], []
     for one in labelled:
-        scale = (_pixel_m(one.scene) or native or 1) / (native or 1)
+        scale = one.scene.pixel_m / native if one.scene.pixel_m and native else 1
         across.append(diameters(one.outlines) * scale)
         # A disc's diameter, but only twice the breadth of a fallen log.
         widths.append(4 * shapely.area(one.outlines) / shapely.length(one.outlines) * scale)

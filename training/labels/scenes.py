@@ -1,5 +1,6 @@
 """Labels of any format, laid on the imagery that they describe."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from rasterio.transform import Affine
 
 from ...engine.ground import Ground
 from ...engine.mosaic import Mosaic, open_mosaics
+from ...engine.rasters.placement import PIXEL_GRID
 from ...errors import InputError
 from ...jobs.feedback import Feedback
 from ...jobs.imagery import ImageryRequest
@@ -48,6 +50,8 @@ class Scene:
     ground: Ground
     pixel_size_m: tuple[float, float] | None
     value_range: tuple[float, float] | None
+    is_photo: bool
+    """Its place on the map is a guess, and QGIS shows it as an image without one."""
     held_out: bool
     """The user chose it for validation."""
 
@@ -56,8 +60,23 @@ class Scene:
         return self.ground.crs
 
     @property
+    def pixel_m(self) -> float | None:
+        """The side of a square of one pixel's area."""
+        return math.sqrt(math.prod(self.pixel_size_m)) if self.pixel_size_m else None
+
+    @property
     def is_placed(self) -> bool:
-        return self.crs is not None or self.transform != Affine.scale(1, -1)
+        return self.crs is not None or self.transform != PIXEL_GRID
+
+    @property
+    def stands_alone(self) -> bool:
+        """Coordinates cannot tell what was drawn on it from what was drawn on another image."""
+        return self.is_photo or not self.is_placed
+
+    @property
+    def as_shown(self) -> tuple[Affine, pyproj.CRS | None]:
+        """Where QGIS shows it."""
+        return (PIXEL_GRID, None) if self.stands_alone else (self.transform, self.crs)
 
     @property
     def footprint(self) -> shapely.Polygon:
@@ -95,6 +114,7 @@ def describe(
                 mosaic.ground,
                 mosaic.pixel_size_m,
                 mosaic.value_range,
+                getattr(mosaic, "is_photo", False),
                 held_out,
             )
             for index, mosaic in enumerate(mosaics)

@@ -227,7 +227,7 @@ def _as_given(frames: dict[str, _Frame], feedback: Feedback) -> dict[str, shapel
 
 
 def _given_sides(frame: _Frame) -> list[Sides]:
-    """The chosen images are scored whole. Other images lose the ground that they share with them."""
+    """The chosen images are scored whole. Others lose the ground that they share with those."""
     region = _given_region(frame)
     shapely.prepare(region)
     shared = shapely.intersects(region, frame.outlines) & ~shapely.touches(region, frame.outlines)

@@ -1,0 +1,1 @@
+"""The outline job: points and boxes to model-labelled outlines."""
