@@ -25,7 +25,7 @@ _PACKAGES = (
     *("numpy", "onnxruntime", "onnxruntime-gpu", "openvino", "opencv-python-headless"),
     *("rasterio", "pyogrio", "pyproj", "shapely", "torch", "lightning", "timm", "transformers"),
 )
-_SIDE, _PIXEL_M = 256, 0.1
+_SIDE, _PIXEL_M = 512, 0.02
 
 
 def doctor(request: Doctor, feedback: Feedback) -> Result:

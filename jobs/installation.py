@@ -11,8 +11,8 @@ from .request import Request
 class Setup(Request):
     """Install the private Python in which QGIS runs Tussock's jobs.
 
-    Needed once. It downloads about 250 MB into your own user folder, needs no administrator
-    rights, follows QGIS's proxy settings and leaves QGIS's own Python as it is.
+    Needed once. It downloads about 330 MB and takes 1 GB in your user folder. It needs no
+    administrator rights, follows QGIS's proxy settings and leaves QGIS's own Python as it is.
 
     Run it again to change your choices. The earlier installation stays in use until the new one
     has passed a test with the bundled model.
@@ -25,7 +25,7 @@ class Setup(Request):
 
     training: bool = parameter(
         Kind.FLAG,
-        "Also for training and outlining (350 MB more)",
+        "Also for training and outlining (330 MB more)",
         "Adds PyTorch, which training a model and outlining from clicks need.",
         False,
     )

@@ -29,8 +29,10 @@ def compile_all() -> int:
             command += ["--python-version=3.12", "--no-header", "--no-annotate"]
             command += [f"--excludes={excluded}", "--no-emit-package=onnxruntime"]
             command += [f"--output-file={REQUIREMENTS / name}.txt"]
-            if name != "dev":  # Users get the versions that the tests ran on.
-                command += [f"--constraints={REQUIREMENTS / 'dev.txt'}"]
+            # Users get the versions that the tests ran on.
+            command += [
+                f"--constraints={REQUIREMENTS / ('limits' if name == 'dev' else 'dev')}.txt"
+            ]
             if name != "onnx-cuda":
                 command += ["--no-emit-package=onnxruntime-gpu"]
             if status := subprocess.run(command, cwd=ROOT, input=_CUDA, text=True).returncode:
