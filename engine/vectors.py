@@ -20,7 +20,7 @@ from .ground import Ground
 from .outputs import unwritable
 
 _METADATA_KEY = "TUSSOCK"
-_GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
+GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
 
 
 @dataclass(frozen=True)
@@ -53,21 +53,32 @@ class Layer:
 
 def read_layer(source: str, preferred: str | None = None, most: int | None = None) -> Layer:
     """Read "path" or "path|layername=NAME". Of several layers, `preferred` needs no naming."""
+    layer = read_encoded(source, preferred, max_features=most)
+    return replace(layer, geometries=shapely.from_wkb(layer.geometries, on_invalid="fix"))
+
+
+def read_encoded(source: str, preferred: str | None = None, **options: Any) -> Layer:
+    """Like `read_layer`, with geometries as WKB and pyogrio's options; `return_fids` adds "fid"."""
     path, name = split_layer(source)
     try:
         name = name or _only_layer(path, preferred)
-        info, _, wkb, columns = pyogrio.raw.read(path, layer=name, force_2d=True, max_features=most)
-        recorded = pyogrio.read_info(path, layer=name)["layer_metadata"] or {}
-    except _GDAL_ERRORS as error:
+        info, fids, wkb, columns = pyogrio.raw.read(path, layer=name, force_2d=True, **options)
+        recorded = recorded_metadata(path, name)
+    except GDAL_ERRORS as error:
         raise InputError(f"Could not read {source} as a vector layer: {error}") from error
     if wkb is None:
         raise InputError(f"{source} is a table without geometry. Give a layer that has some.")
     return Layer(
-        shapely.from_wkb(wkb, on_invalid="fix"),
-        dict(zip(info["fields"], columns, strict=True)),
+        wkb,
+        ({} if fids is None else {"fid": fids}) | dict(zip(info["fields"], columns, strict=True)),
         _known_crs(info["crs"]),
-        json.loads(recorded.get(_METADATA_KEY, "{}")),
+        recorded,
     )
+
+
+def recorded_metadata(path: str, name: str) -> dict[str, Any]:
+    items = pyogrio.read_info(path, layer=name)["layer_metadata"] or {}
+    return json.loads(items.get(_METADATA_KEY, "{}"))
 
 
 def _known_crs(definition: str | None) -> pyproj.CRS | None:
@@ -107,14 +118,19 @@ def valid_polygons(geometries: np.ndarray) -> np.ndarray:
 def write_layer(
     path: Path, name: str, layer: Layer, geometry_type: str = "MultiPolygon", append: bool = False
 ) -> None:
-    """Write one layer of a GeoPackage, replacing a layer of that name unless `append` is set."""
+    """Write one layer of a GeoPackage, replacing a layer of that name unless `append` is set.
+
+    Geometries may be WKB already. An empty `geometry_type` writes a table without them.
+    """
+    encoded = len(layer) > 0 and isinstance(layer.geometries[0], bytes)
+    wkb = layer.geometries if encoded else shapely.to_wkb(layer.geometries)
     metadata: Mapping[str, str] = {_METADATA_KEY: json.dumps(layer.metadata)}
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
             pyogrio.raw.write(
                 str(path),
-                shapely.to_wkb(layer.geometries),
+                wkb if geometry_type else None,
                 [np.ma.getdata(values) for values in layer.fields.values()],
                 list(layer.fields),
                 field_mask=[
@@ -123,11 +139,11 @@ def write_layer(
                 ],
                 layer=name,
                 driver="GPKG",
-                geometry_type=geometry_type,
+                geometry_type=geometry_type or None,
                 promote_to_multi=geometry_type.startswith("Multi"),
                 crs=layer.crs.to_wkt() if layer.crs else None,
                 append=append,
                 layer_metadata=None if append else metadata,
             )
-    except _GDAL_ERRORS as error:
+    except GDAL_ERRORS as error:
         raise unwritable(f"the layer '{name}'", error) from error
