@@ -83,7 +83,7 @@ class CryoFlora(Network):
         "default": Recipe(
             crop=192,
             batch=4,
-            learning_rate=2e-3,
+            learning_rate=1e-3,
             weight_decay=5e-4,
             pretrained=False,
             loss="instances",
@@ -124,9 +124,10 @@ class CryoFlora(Network):
         self.prototypes = nn.Sequential(
             conv(_WIDTH, _WIDTH, 3), _Enlarger(), conv(_WIDTH, _PROTOTYPES)
         )
+        # The norms keep their quicker momentum: at the published 0.03, a short run finds nothing.
         for part in self.modules():
             if isinstance(part, nn.BatchNorm2d):
-                part.eps, part.momentum = 1e-3, 0.03
+                part.eps = 1e-3
 
     def forward(self, images: Tensor) -> Detections:
         maps = self.neck(*self.encoder(images))
