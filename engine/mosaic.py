@@ -25,7 +25,7 @@ from .rasters.decoding import FileImagery, nodata_ranges
 from .rasters.files import check_size, open_file, raster_paths
 from .rasters.handles import Handles
 from .rasters.levels import Range, find_range
-from .rasters.photos import image_placement
+from .rasters.photos import image_placement, in_units_of
 from .rasters.placement import map_placement
 from .rasters.survey import Frame, common_frame, overlap_share, surveys
 
@@ -110,7 +110,7 @@ def open_mosaics(
         warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
         closing(Handles()) as handles,
     ):
-        parts = [_open_part(path, handles, request, feedback) for path in raster_paths(rasters)]
+        parts = _open_parts(raster_paths(rasters), handles, request, feedback)
         if sum(part.frame.placement.is_photo for part in parts) > 1:
             feedback.warning(
                 "Each raw photo is counted on its own, so a plant in overlapping photos is counted "
@@ -123,15 +123,22 @@ def open_mosaics(
         ]
 
 
-def _open_part(path: str, handles: Handles, request: ImageryRequest, feedback: Feedback) -> Part:
-    file = open_file(path, handles)
-    with handles.lend(path) as dataset:
-        placement = map_placement(dataset, file.name, request, feedback) or image_placement(
-            Camera.of(dataset), file.name, request, feedback
-        )
-    bands = find_bands(file, request.bands, feedback)
-    pixels = FileImagery(file, bands, nodata_ranges(request.nodata))
-    return Part(pixels, Frame(file.shape, placement))
+def _open_parts(
+    paths: Sequence[str], handles: Handles, request: ImageryRequest, feedback: Feedback
+) -> list[Part]:
+    parts: list[Part] = []
+    for path in paths:
+        file = open_file(path, handles)
+        with handles.lend(path) as dataset:
+            placement = map_placement(dataset, file.name, request, feedback) or image_placement(
+                Camera.of(dataset), file.name, request, feedback
+            )
+        if parts:
+            placement = in_units_of(parts[0].frame.placement, placement)
+        bands = find_bands(file, request.bands, feedback)
+        pixels = FileImagery(file, bands, nodata_ranges(request.nodata))
+        parts.append(Part(pixels, Frame(file.shape, placement)))
+    return parts
 
 
 def _mosaic(

@@ -13,6 +13,8 @@ import numpy as np
 from ..imagery import Imagery, Pixels, Window
 
 _MOST_BYTES = 2 << 30
+# Even if a file's blocks are huge, the four that a tile can span must stay.
+_FEWEST_KEPT = 4
 # The engine works along a band of two tiles, and starts the next before the last tile is done.
 _WINDOW_HEIGHTS_KEPT = 3
 
@@ -55,7 +57,7 @@ class Cache:
         with self._lock:
             self._ready[key] = self._pending.pop(key)
             self._used += self._weigh(future.result())
-            while self._used > self.budget:
+            while self._used > self.budget and len(self._ready) > _FEWEST_KEPT:
                 self._used -= self._weigh(self._ready.popitem(last=False)[1].result())
         return future
 

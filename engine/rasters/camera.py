@@ -102,6 +102,14 @@ class Camera:
             return f"it was saved by {self.tags['Software']}"
         return None if widths or centre or all(recorded) else "its original size is not recorded"
 
+    @property
+    def has_lost_its_sides(self) -> bool:
+        """Whether its width and its shape both differ from those recorded."""
+        width, height = self.number("PixelXDimension"), self.number("PixelYDimension")
+        return bool(
+            width and height and width != self.width and not self._has_aspect(width / height)
+        )
+
     def _has_aspect(self, *aspects: float) -> bool:
         return any(abs(self.width / self.height / aspect - 1) < 0.01 for aspect in aspects)
 

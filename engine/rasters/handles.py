@@ -13,6 +13,8 @@ from rasterio.io import DatasetReader
 from ...errors import InputError
 
 _IDLE_HANDLES = 64
+# Some encoders pad a sound picture with a few bytes.
+_JPEG_DAMAGE = re.compile(r"(Corrupt JPEG data(?!: \d extraneous)|Premature end of JPEG).*")
 _GDAL_LOGGERS = logging.getLogger("rasterio._env"), logging.getLogger("rasterio._err")
 
 
@@ -43,7 +45,7 @@ class Handles(logging.Filter):
             logger.addFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        found = re.search("(Corrupt JPEG data|Premature end of JPEG).*", record.getMessage())
+        found = _JPEG_DAMAGE.search(record.getMessage())
         if found:
             self._damage[threading.get_ident()] = found[0]
         return True

@@ -66,7 +66,14 @@ def _frame_width_per_height(
             f"{name} records no focal length. Give --focal-length and --sensor-width in "
             "millimetres, or the ground size of a pixel with --gsd."
         )
+    if camera.has_lost_its_sides:
+        raise InputError(
+            f"{name} was cropped or turned: {camera.alteration}. Use the original photo, or give "
+            "the ground size of a pixel with --gsd."
+        )
     if request.sensor_width:
+        if camera.alteration:
+            feedback.warning("--sensor-width holds only for photos that were not cropped.")
         return request.sensor_width / focal
     if camera.alteration:
         # A crop and a reduction to the same size carry the same tags.
@@ -89,6 +96,14 @@ def _frame_width_per_height(
         f"{name} does not record the width of the camera's sensor. Give --sensor-width in "
         "millimetres, from the camera's specifications."
     )
+
+
+def in_units_of(first: Placement, placement: Placement) -> Placement:
+    """Photos without a position go into one layer, which has a single scale."""
+    own, shared = placement.ground.metres_per_unit, first.ground.metres_per_unit
+    if not (placement.is_photo and own and shared):
+        return placement
+    return Placement(Affine.scale(own / shared) @ placement.transform, first.ground, is_photo=True)
 
 
 @functools.cache

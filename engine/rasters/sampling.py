@@ -14,8 +14,8 @@ _ENOUGH_PIXELS = 1000
 
 
 def sample(file: RasterFile, bands: Sequence[int]) -> np.ndarray:
-    """Return bands × pixels. The grid is made finer while it meets little but flat background."""
-    for across in (12, 48, 192):
+    """Return bands × pixels. The grid is made finer if it meets little but flat background."""
+    for across in (12, 48):
         patches = (file.read(bands, window) for window in _patches(file.shape, across))
         pixels = np.concatenate([patch.reshape(len(bands), -1) for patch in patches], axis=1)
         varied = np.count_nonzero(np.abs(np.diff(pixels[0].astype(float))) > 0)

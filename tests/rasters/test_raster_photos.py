@@ -119,6 +119,11 @@ def test_a_doubtful_scale_is_refused(tmp_path, tags, message):
         pixel_size(photo(tmp_path / "a.jpg", **tags), height="takeoff")
 
 
+def test_the_sensor_width_does_not_rescue_a_crop(tmp_path):
+    with pytest.raises(InputError, match=r"was cropped.*--gsd"):
+        pixel_size(photo(tmp_path / "a.jpg", size=(400, 300)), height=24, sensor_width=6)
+
+
 def test_an_ordinary_photo_has_no_scale_until_given_one(tmp_path):
     path, heard = photo(tmp_path / "a.jpg", **dict.fromkeys(XMP)), Heard()
     assert pixel_size(path) is None
@@ -143,9 +148,10 @@ def test_the_footprint_follows_position_and_heading(tmp_path, tags):
         assert (bearing, metres) == pytest.approx(expected, abs=0.01)
 
 
-def test_a_folder_is_counted_photo_by_photo(tmp_path):
-    photo(tmp_path / "low.JPG")
-    photo(tmp_path / "high.JPG", RelativeAltitude="+48.0")
+@pytest.mark.parametrize("gps", [True, False])
+def test_a_folder_is_counted_photo_by_photo(tmp_path, gps):
+    photo(tmp_path / "low.JPG", gps=gps)
+    photo(tmp_path / "high.JPG", gps=gps, RelativeAltitude="+48.0")
     model, output, heard = probe.write_probe(tmp_path / "m.onnx"), tmp_path / "out.gpkg", Heard()
     result = Segment.call(tmp_path, model=model, output=output, height="takeoff", feedback=heard)
     meta, _, _, columns = pyogrio.raw.read(output, layer="objects")

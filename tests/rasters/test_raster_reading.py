@@ -40,11 +40,17 @@ def test_overlapping_reads_from_many_threads_decode_each_pixel_once(
         assert windows == sorted(windows)
 
 
+def test_the_cache_keeps_blocks_larger_than_its_budget():
+    cache, loaded = Cache(1, lambda _: 100), []
+    cache.get(loaded.append, [(key,) for key in "abcdabcd"])
+    assert loaded == list("abcd")
+
+
 def test_the_cache_drops_what_was_used_longest_ago():
-    cache, loaded = Cache(2, lambda _: 1), []
-    for key in "abacab":
+    cache, loaded = Cache(4, lambda _: 1), []
+    for key in "abcdaeab":
         cache.get(loaded.append, [(key,)])
-    assert loaded == list("abcb")
+    assert loaded == list("abcdeb")
 
 
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
