@@ -173,10 +173,11 @@ class Matching:
         )
         return Tally(*(len(c) if of_class is None else int((c == of_class).sum()) for c in classes))
 
-    def mean_average_precision(self) -> tuple[float, float]:
+    def mean_average_precision(self, of_class: Any = None) -> tuple[float, float]:
         """Return mAP50 and mAP50-95 as COCO defines them, but with no cap on detections."""
         names = set(self.reference_class[self.reference_counts].tolist())
-        if not names or np.isnan(self.scores).any():
+        names = names if of_class is None else names & {of_class}
+        if not names or np.isnan(self.scores[self.predicted_counts]).any():
             return math.nan, math.nan
         ranking = np.argsort(-self.scores, kind="stable")
         rank = np.argsort(ranking)[self.pair_predicted]

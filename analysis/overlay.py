@@ -10,10 +10,10 @@ Indices = NDArray[np.intp]
 _MOST_VERTICES = 256
 
 
-def overlapping_pairs(polygons: np.ndarray) -> tuple[Indices, Indices]:
-    """Return the pairs that share area, as a later and an earlier index, ordered by the later."""
+def overlapping_pairs(polygons: np.ndarray, start: int = 0) -> tuple[Indices, Indices]:
+    """Return the pairs that share area: a later index, rising from `start`, and an earlier one."""
     later, earlier = shapely.STRtree(polygons).query(polygons)
-    once = earlier < later
+    once = (earlier < later) & (later >= start)
     later, earlier = later[once], earlier[once]
     meet = shapely.intersects(polygons[later], polygons[earlier])
     later, earlier = later[meet], earlier[meet]
@@ -50,7 +50,7 @@ def areal(geometries: np.ndarray) -> np.ndarray:
 
 def subdivide(polygons: np.ndarray) -> tuple[np.ndarray, Indices]:
     """Halve intricate polygons until all are simple. Return the parts and their owners."""
-    parts, owner = shapely.get_parts(polygons, return_index=True)
+    parts, owner = polygons, np.arange(len(polygons))
     # Bounded, because vertices that pile up in one place never thin out.
     for _ in range(32):
         large = shapely.get_num_coordinates(parts) > _MOST_VERTICES

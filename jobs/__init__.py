@@ -1,8 +1,14 @@
 """Every job's request. Standard library only, because QGIS reads these too."""
 
+from .assess import Assess
+from .change import Change
 from .installation import Doctor, Setup
+from .measure import Measure
 from .model_tools import Explain, Export
 from .outline import Outline
+from .plots import Plots
+from .quadrats import Estimate, Sample, Validate
+from .report import Report
 from .request import Request
 from .segment import Segment
 
@@ -11,6 +17,14 @@ _REQUESTS: list[type[Request]] = [
     Outline,
     Export,
     Explain,
+    Measure,
+    Plots,
+    Assess,
+    Sample,
+    Estimate,
+    Validate,
+    Change,
+    Report,
     Setup,
     Doctor,
 ]

@@ -1,0 +1,148 @@
+"""Count, cover and mean shape of the objects in each plot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from ..errors import InputError
+from ..jobs.feedback import Feedback
+from .fields import ALL, Fields
+from .objects import Objects, neighbourhoods, within_extent
+from .overlay import Indices, clip, overlapping_pairs, subdivide, subtract
+
+MOST_ROWS = 3_000_000
+# Less than this share of a plot is the rounding of a reprojected edge, not surveyed ground.
+_SLIVER = 1e-6
+
+
+@dataclass(frozen=True)
+class PlotTotals:
+    """Arrays have a row per plot, and a column per class with a last one for all classes."""
+
+    class_names: list[str]
+    surveyed: np.ndarray
+    """Square metres, one per plot."""
+    count: np.ndarray
+    cover: np.ndarray
+    means: dict[str, np.ndarray]
+    has_scale: bool
+
+    def fields(self) -> Fields:
+        """Return a row for each plot and class, with nulls for unsurveyed plots."""
+        plots, columns = self.count.shape
+        surveyed = np.repeat(self.surveyed, columns)
+        seen = np.where(surveyed > 0, 1, np.nan)
+        metres = 1 if self.has_scale else np.nan
+        count, cover = self.count.ravel(), self.cover.ravel()
+        return {
+            "class": np.tile(np.array([*self.class_names, ALL], object), plots),
+            "count": np.ma.array(count.astype(np.int64), mask=np.isnan(seen)),
+            "surveyed_m2": surveyed * metres,
+            "cover_m2": cover * seen * metres,
+            "cover_pct": np.minimum(100 * cover / (surveyed * seen), 100),
+            "density_per_m2": count / (surveyed * seen) * metres,
+        } | {
+            name: mean.ravel() * (1 if name == "mean_shape_index" else metres)
+            for name, mean in self.means.items()
+        }
+
+
+class _Zones:
+    """The surveyed part of each plot, in simple pieces."""
+
+    def __init__(self, ground: np.ndarray) -> None:
+        self._parts, self._plot = subdivide(ground)
+        self._tree = shapely.STRtree(self._parts)
+        shapely.prepare(self._parts)
+
+    def reach(self, bounds: np.ndarray) -> Indices:
+        return np.unique(self._tree.query(shapely.box(*bounds.T))[0])
+
+    def locate(self, points: np.ndarray) -> tuple[Indices, Indices]:
+        """Return pairs of a point and a plot that holds it."""
+        # Nudged, so that a centroid on the line between two plots counts in just one.
+        nudged = points + np.spacing(np.abs(points).max(initial=1)) * np.array([37, 23])
+        point, part = self._tree.query(shapely.points(nudged))
+        inside = shapely.intersects_xy(self._parts[part], *nudged[point].T)
+        return point[inside], self._plot[part[inside]]
+
+    def areas(self, polygons: np.ndarray) -> tuple[Indices, Indices, np.ndarray]:
+        """Return triples of a polygon, a plot, and area in map units that they share."""
+        polygon, part = self._tree.query(polygons)
+        shared = polygons[polygon]
+        cut = ~shapely.contains_properly(self._parts[part], shared)
+        shared[cut] = shapely.intersection(shared[cut], self._parts[part[cut]])
+        return polygon, self._plot[part], shapely.area(shared)
+
+
+def _add_cover(
+    cover: np.ndarray, objects: Objects, zones: _Zones, rows: Indices, done: Indices
+) -> None:
+    """Add the ground under `rows` that the objects in `done` have not covered already."""
+    loaded = np.r_[done, rows]
+    parts, owner = subdivide(objects.polygons(loaded))
+    order = np.argsort(owner, kind="stable")
+    parts, row = parts[order], loaded[owner[order]]
+    start = np.searchsorted(owner[order], len(done))
+    later, earlier = overlapping_pairs(parts, start)
+    alike = objects.classes[row[later]] == objects.classes[row[earlier]]
+
+    def shares(pairs: np.ndarray) -> tuple[Indices, Indices, np.ndarray]:
+        part, plot, area = zones.areas(subtract(parts, later[pairs], earlier[pairs])[start:])
+        of = row[start + part]
+        return plot, objects.classes[of], area * objects.area[of] / objects.map_area[of]
+
+    plot, classes, area = shares(alike)
+    np.add.at(cover, (plot, classes), area)
+    if not alike.all():
+        plot, _, area = shares(np.ones_like(alike))
+    np.add.at(cover, (plot, -1), area)
+
+
+def plot_totals(
+    objects: Objects, plots: np.ndarray, surveyed: shapely.Geometry, feedback: Feedback
+) -> PlotTotals:
+    """The means are given if the objects were read with their shapes."""
+    shape = len(plots), len(objects.class_names) + 1
+    if shape[0] * shape[1] > MOST_ROWS:
+        raise InputError(
+            f"{shape[0]:,} plots by {shape[1] - 1} classes make over {MOST_ROWS:,} rows. Use "
+            "fewer or larger plots."
+        )
+    ground = clip(plots, surveyed)
+    ground[shapely.area(ground) < _SLIVER * shapely.area(plots)] = shapely.Polygon()
+    zones = _Zones(ground)
+    measures = {
+        "mean_area_m2": objects.area,
+        "mean_perimeter_m": objects.perimeter,
+        "mean_shape_index": objects.shape_index,
+    }
+    sums = {name: np.zeros(shape) for name, one in measures.items() if len(one) == len(objects)}
+    count, whole, cover = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    done = np.zeros(len(objects), bool)
+    seen = 0
+    for batch in neighbourhoods(objects.bounds):
+        feedback.progress(seen / len(objects), "Measuring plots")
+        seen += len(batch)
+        rows = batch[zones.reach(objects.bounds[batch])]
+        if not len(rows):
+            continue
+        point, plot = zones.locate(objects.centroids[rows])
+        inside = rows[point]
+        uncut = ~objects.truncated[inside]
+        for column in (objects.classes[inside], -1):
+            np.add.at(count, (plot, column), 1.0)
+            np.add.at(whole, (plot, column), uncut.astype(float))
+            for name, total in sums.items():
+                np.add.at(total, (plot, column), measures[name][inside] * uncut)
+        around = within_extent(objects.bounds, objects.bounds[rows])
+        _add_cover(cover, objects, zones, rows, around[done[around]])
+        done[rows] = True
+    means = {name: total / np.where(whole > 0, whole, np.nan) for name, total in sums.items()}
+    area = objects.ground.area(ground)
+    return PlotTotals(objects.class_names, area, count, cover, means, objects.has_scale)
+
+
+def survey_totals(objects: Objects, surveyed: shapely.Geometry, feedback: Feedback) -> PlotTotals:
+    return plot_totals(objects, np.array([surveyed]), surveyed, feedback)
