@@ -70,9 +70,9 @@ def _views(image: WorkingImage, tile: int, at: tuple[float, ...]) -> Iterator[_V
     height, width = image.imagery.shape
     # An image without georeferencing lies below the x axis, but its user counts rows downwards.
     flip = -1 if image.crs is None and image.transform.f == 0 else 1
-    to_place = Affine.scale(1, flip) * image.transform
+    to_place = Affine.scale(1, flip) @ image.transform
     if at:
-        column, row = ~to_place * at
+        column, row = ~to_place @ at
         rows, columns = (
             ([row], [column]) if 0 <= row <= height and 0 <= column <= width else ([], [])
         )
@@ -86,7 +86,7 @@ def _views(image: WorkingImage, tile: int, at: tuple[float, ...]) -> Iterator[_V
         if pixels.valid is None or pixels.valid.any():
             missing = [(0, 0), *((0, tile - side) for side in window.shape)]
             values = torch.tensor(np.pad(filled(pixels), missing, "symmetric"))
-            yield _View(values / 255, window.shape, to_place * (column, row))
+            yield _View(values / 255, window.shape, to_place @ (column, row))
 
 
 def _spread(side: int, tile: int) -> list[float]:

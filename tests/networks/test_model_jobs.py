@@ -20,8 +20,13 @@ from tussock.training.export import export_model, load_network
 
 
 @pytest.fixture(scope="module")
+@torch.no_grad()
 def network():
-    return stirred("ghost-deeplab")
+    """Half its pixels lie on either side of the card's threshold of 0.3."""
+    network = stirred("ghost-deeplab")
+    middle = network(discs().images).diff(dim=1).median()
+    network.classifier.conv.bias[1] += torch.tensor(0.3).logit() - middle
+    return network
 
 
 @pytest.fixture(scope="module")

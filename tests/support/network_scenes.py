@@ -6,7 +6,6 @@ from torch import nn
 from tussock.models.card import Card
 from tussock.training.networks import build_network
 from tussock.training.networks.base import Batch
-from tussock.training.networks.semantic import Classifier
 
 TILE = 64
 _COLOURS = torch.tensor([[0.55, 0.45, 0.35], [0.15, 0.6, 0.2], [0.8, 0.2, 0.6]])
@@ -41,9 +40,10 @@ def stirred(name, classes=1, switches=None):
     for part in network.modules():
         if isinstance(part, nn.BatchNorm2d):
             part.momentum = 0.9
-        if isinstance(part, Classifier):
-            nn.init.normal_(part.conv.weight, std=0.3)
-            nn.init.normal_(part.conv.bias, std=0.3)
+        # Output layers start near zero, which would hide everything before them.
+        if isinstance(part, nn.Conv2d) and part.out_channels <= 8 and part.in_channels >= 32:
+            nn.init.normal_(part.weight, std=2 / part.weight[0].numel() ** 0.5)
+            part.bias = nn.Parameter(0.3 * torch.randn(part.out_channels))
     network.train()(torch.cat([discs(2).images, torch.rand(2, 3, TILE, TILE)]))
     return network.eval()
 
