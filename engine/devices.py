@@ -8,33 +8,41 @@ from ..errors import DeviceError
 from ..models.load import Model
 from .backend import Backend
 from .onnx_backend import CpuBackend, CudaBackend
+from .openvino_backend import OpenVinoBackend, native_precisions
 
 _TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
 class Device:
-    backend: Backend
     name: str
+    precision: str
     reason: str
 
+    def __str__(self) -> str:
+        return f"{self.name} in {self.precision} ({self.reason})"
 
-def open_device(model: Model, wanted: str) -> Device:
-    """`wanted` is auto, cpu or cuda."""
-    cpu = CpuBackend(model)
-    if wanted == "cpu":
-        return Device(cpu, "cpu", "as asked")
-    try:
-        gpu = CudaBackend(model)
-        check_against(gpu, cpu, model)
-    except DeviceError as error:
-        if wanted == "cuda":
-            raise DeviceError(
-                f"The GPU cannot be used: {error}. Set the device to auto or cpu, or install "
-                "CUDA support ('Set up Tussock' in QGIS)."
-            ) from error
-        return Device(cpu, "cpu", str(error))
-    return Device(gpu, "cuda", "a trial tile agreed with the CPU")
+
+def open_device(model: Model, wanted: str, exact: bool, streams: int) -> tuple[Backend, Device]:
+    """`wanted` is auto, cpu or cuda; `exact` rules out reduced precision."""
+    reason = "as asked"
+    if wanted != "cpu":
+        try:
+            gpu = CudaBackend(model)
+            check_against(gpu, CpuBackend(model), model)
+            return gpu, Device("cuda", "fp32", "a trial tile agreed with the CPU")
+        except DeviceError as error:
+            if wanted == "cuda":
+                raise DeviceError(
+                    f"The GPU cannot be used: {error}. Set the device to auto or cpu, or install "
+                    "CUDA support ('Set up Tussock' in QGIS)."
+                ) from error
+            reason = str(error)
+    if model.card.precisions and not exact:
+        for precision in native_precisions():
+            if precision in model.card.precisions:
+                return OpenVinoBackend(model, precision, streams), Device("cpu", precision, reason)
+    return CpuBackend(model), Device("cpu", "fp32", reason)
 
 
 def check_against(candidate: Backend, reference: Backend, model: Model) -> None:

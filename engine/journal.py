@@ -24,6 +24,17 @@ _DAYS_KEPT = 14
 _OPTIONAL = ("valid", "percent", "doubt")
 
 
+def unfinished_folder(work: Any) -> Path:
+    """Return where the work with this description keeps its state, and clear away old state."""
+    key = hashlib.sha256(json.dumps(work, default=str).encode()).hexdigest()
+    parent = data_folder() / "unfinished"
+    with suppress(OSError):
+        for old in parent.iterdir():
+            if time.time() - old.stat().st_mtime > _DAYS_KEPT * 86400:
+                shutil.rmtree(old)
+    return parent / key[:32]
+
+
 @dataclass(frozen=True)
 class Journal:
     folder: Path
@@ -36,13 +47,7 @@ class Journal:
         if not paths or not all(path.is_file() for path in paths):
             return None
         states = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
-        key = hashlib.sha256(json.dumps([states, settings], default=str).encode()).hexdigest()
-        journals = data_folder() / "unfinished"
-        with suppress(OSError):
-            for old in journals.iterdir():
-                if time.time() - old.stat().st_mtime > _DAYS_KEPT * 86400:
-                    shutil.rmtree(old)
-        return cls(journals / key[:32])
+        return cls(unfinished_folder([states, settings]))
 
     def __len__(self) -> int:
         return len(list(self.folder.glob("*.npz")))

@@ -1,5 +1,7 @@
 """The grid on which a model works, and the way from it to the map."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +11,11 @@ from numpy.typing import NDArray
 from rasterio.transform import Affine
 
 from ..errors import InputError
+from ..jobs.feedback import Feedback
+from ..jobs.segment import Segment
 from ..models.card import Card
 from .imagery import Imagery
-from .mosaic import Mosaic
+from .mosaic import Mosaic, open_mosaics
 from .resampling import resampled
 
 COARSEST = 3
@@ -30,7 +34,7 @@ class WorkingImage:
     @property
     def transform(self) -> Affine:
         rows, columns = np.divide(self.mosaic.imagery.shape, self.imagery.shape)
-        return self.mosaic.transform * Affine.scale(columns, rows)
+        return self.mosaic.transform @ Affine.scale(columns, rows)
 
     @property
     def resolution_m(self) -> float | None:
@@ -49,6 +53,12 @@ class WorkingImage:
 
     def to_pixels(self, geometry: shapely.Geometry) -> shapely.Geometry:
         return shapely.transform(geometry, lambda points: _applied(~self.transform, points))
+
+
+@contextmanager
+def open_images(request: Segment, card: Card, feedback: Feedback) -> Iterator[list[WorkingImage]]:
+    with open_mosaics(request.rasters, request, feedback, card.value_range, north_up=True) as found:
+        yield [WorkingImage.of(mosaic, card, request.resolution) for mosaic in found]
 
 
 def _applied(transform: Affine, points: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -18,13 +18,13 @@ from ..jobs.imagery import ImageryRequest
 from ..jobs.segment import Segment
 from ..models.load import Model, load_model
 from .blocks import BlockResult
+from .devices import Device
 from .imagery import Window
 from .journal import Journal
-from .mosaic import open_mosaics
 from .outputs import atomic_file, atomic_geopackage
 from .probability import probability_writer
 from .review import doubtful_squares
-from .scale import WorkingImage
+from .scale import WorkingImage, open_images
 from .summary import summarise
 from .surveyed import Footprint, area_in_pixels, requested_area
 from .sweep import Sweep
@@ -37,18 +37,18 @@ def segment(request: Segment, feedback: Feedback) -> Result:
     started = time.monotonic()
     model = _with_settings(load_model(request.model), request)
     with ExitStack() as stack:
-        opened = open_mosaics(request.rasters, request, feedback, model.card.value_range)
-        mosaics = stack.enter_context(opened)
-        images = [WorkingImage.of(mosaic, model.card, request.resolution) for mosaic in mosaics]
+        images = stack.enter_context(open_images(request, model.card, feedback))
         _check(images, model, request, feedback)
         areas = _areas(images, request)
         workers = _workers(request, model, stack)
-        feedback.info(f"Running {model.card.name} on {workers.description}.")
+        feedback.info(f"Running {model.card.name} on {workers.device}.")
 
         # Leaving the stack publishes these in reverse, so the likelier failure comes first.
         probability = request.probability and stack.enter_context(atomic_file(request.probability))
         draft = stack.enter_context(atomic_geopackage(request.output))
-        blank = Layer(np.empty(0, object), {}, images[0].crs, _record(images, model, request))
+        blank = Layer(
+            np.empty(0, object), {}, images[0].crs, _record(images, model, request, workers.device)
+        )
         writer = ObjectWriter(draft, blank, model.card.classes, request)
         survey = _Survey(request, feedback, model, workers, images, areas, writer, probability)
         for index in range(len(images)):
@@ -116,7 +116,9 @@ def _workers(request: Segment, model: Model, stack: ExitStack) -> Workers:
     return stack.enter_context(closing(ClusterWorkers(request, model)))
 
 
-def _record(images: list[WorkingImage], model: Model, request: Segment) -> dict[str, Any]:
+def _record(
+    images: list[WorkingImage], model: Model, request: Segment, device: Device
+) -> dict[str, Any]:
     about = model.card.model_dump(include={"name", "network", "classes", "scores", "credit"})
     return {
         "version": __version__,
@@ -127,6 +129,7 @@ def _record(images: list[WorkingImage], model: Model, request: Segment) -> dict[
             "max_area": request.max_area,
             "resolution_m": images[0].resolution_m,
         },
+        "precision": device.precision,
         "rasters": request.located_rasters(),
         "metres_per_unit": images[0].mosaic.ground.metres_per_unit,
     }
@@ -182,10 +185,15 @@ class _Survey:
             self.model.sha256,
             self.model.card.model_dump(),
             [getattr(request, name) for name in ImageryRequest.parameters() if name != "overwrite"],
-            [image.imagery.shape, tuple(image.transform), self.workers.description],
+            [
+                image.imagery.shape,
+                tuple(image.transform),
+                self.workers.device.name,
+                self.workers.device.precision,
+            ],
             [bool(request.probability), bool(request.review_areas)],
         ]
-        journal = Journal.of(getattr(image.mosaic, "files", ()), settings)
+        journal = Journal.of(image.mosaic.files, settings)
         if journal is not None:
             self.journals.append(journal)
             if kept := len(journal):

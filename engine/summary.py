@@ -5,6 +5,7 @@ from typing import Any
 
 from ..jobs.feedback import Result
 from ..jobs.segment import Segment
+from .devices import Device
 from .vectors import Layer
 from .writer import ObjectWriter, Total
 
@@ -29,7 +30,7 @@ def _figures(totals: dict[str, Total]) -> dict[str, Any]:
 
 
 def summarise(
-    request: Segment, writer: ObjectWriter, surveyed: Layer, device: str, seconds: float
+    request: Segment, writer: ObjectWriter, surveyed: Layer, device: Device, seconds: float
 ) -> Result:
     area = _known(float(surveyed.fields["area_m2"].sum()))
     ground = "" if area is None else f" on {area:,.1f} m²"
@@ -43,7 +44,8 @@ def summarise(
         "surveyed_m2": area,
         "classes": _figures(writer.by_class),
         "sources": _figures(writer.by_source),
-        "device": device,
+        "device": device.name,
+        "precision": device.precision,
         "seconds": seconds,
         "output": str(request.output),
     }

@@ -19,13 +19,17 @@ Results = Generator[BlockResult | None, None, None]
 Runner = Callable[[list[Panel]], Results]
 
 _MOST_WORKERS = 16
-_HEARTBEAT_SECONDS = 0.2
+HEARTBEAT_SECONDS = 0.2
+
+
+def default_workers() -> int:
+    return min(usable_cores(), _MOST_WORKERS)
 
 
 @dataclass(frozen=True)
 class ThreadRunner:
     task: Task
-    workers: int = field(default_factory=lambda: min(usable_cores(), _MOST_WORKERS))
+    workers: int = field(default_factory=default_workers)
 
     def __call__(self, panels: list[Panel]) -> Results:
         # The workers are the parallelism; OpenCV's own threads would only compete with them.
@@ -44,7 +48,7 @@ class ThreadRunner:
 
         try:
             for future in ahead(submitted(), self.workers + 1):
-                while not wait([future], _HEARTBEAT_SECONDS).done:
+                while not wait([future], HEARTBEAT_SECONDS).done:
                     yield None
                 yield future.result()
         finally:

@@ -6,14 +6,13 @@ from ..jobs.segment import Segment
 from ..models.load import Model
 from .backend import Backend
 from .blocks import Task
-from .devices import open_device
+from .devices import Device, open_device
 from .scale import WorkingImage
-from .threads import Runner, ThreadRunner
+from .threads import Runner, ThreadRunner, default_workers
 
 
 class Workers(Protocol):
-    device: str
-    description: str
+    device: Device
 
     def prepare(self, index: int, image: WorkingImage) -> tuple[Task, Runner]:
         """Get ready for the run's mosaic of this number."""
@@ -32,12 +31,11 @@ def task_for(request: Segment, model: Model, image: WorkingImage, backend: Backe
 
 
 class LocalWorkers:
-    def __init__(self, request: Segment, model: Model) -> None:
-        self._request, self._model = request, model
-        device = open_device(model, request.device)
-        self.backend, self.device = device.backend, device.name
-        self.description = f"{device.name} ({device.reason})"
+    def __init__(self, request: Segment, model: Model, threads: int | None = None) -> None:
+        self._request, self._model, self._threads = request, model, threads or default_workers()
+        exact = request.precision == "fp32"
+        self._backend, self.device = open_device(model, request.device, exact, self._threads)
 
     def prepare(self, index: int, image: WorkingImage) -> tuple[Task, Runner]:
-        task = task_for(self._request, self._model, image, self.backend)
-        return task, ThreadRunner(task)
+        task = task_for(self._request, self._model, image, self._backend)
+        return task, ThreadRunner(task, self._threads)

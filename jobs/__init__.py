@@ -1,5 +1,6 @@
 """Every job's request. Standard library only, because QGIS reads these too."""
 
+from .accelerate import Accelerate
 from .assess import Assess
 from .change import Change
 from .installation import Doctor, Setup
@@ -11,10 +12,13 @@ from .quadrats import Estimate, Sample, Validate
 from .report import Report
 from .request import Request
 from .segment import Segment
+from .train import Train
 
 _REQUESTS: list[type[Request]] = [
     Segment,
+    Train,
     Outline,
+    Accelerate,
     Export,
     Explain,
     Measure,

@@ -116,6 +116,14 @@ class Segment(ImageryRequest):
         choices=("auto", "cpu", "cuda"),
         advanced=True,
     )
+    precision: str = parameter(
+        Kind.CHOICE,
+        "Precision",
+        "'auto' uses faster arithmetic where it was shown to give this model's objects unchanged.",
+        "auto",
+        choices=("auto", "fp32"),
+        advanced=True,
+    )
     probability: Path | None = parameter(
         Kind.RASTER_OUT,
         "Probability raster",

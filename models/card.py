@@ -54,6 +54,9 @@ class Card(BaseModel):
 
     precisions: tuple[str, ...] = ()
     """Reduced precisions that export showed to give the same objects as fp32."""
+    precision_checks: dict[str, dict[str, Any]] = {}
+    int8_ranges: dict[str, tuple[float, float]] = {}
+    """The lowest and highest value of each tensor that int8 rounds."""
     trained_on: dict[str, Any] = {}
     scores: dict[str, Any] = {}
     licence: str = ""

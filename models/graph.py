@@ -24,25 +24,23 @@ class GraphEditor:
     def __init__(self, model: onnx.ModelProto) -> None:
         self._graph = model.graph
         self._image = real_inputs(model)[0]
-
-    def _new_name(self) -> str:
         taken = {name for node in self._graph.node for name in (*node.input, *node.output)}
         taken |= {tensor.name for tensor in self._graph.initializer}
-        return next(name for number in count() if (name := f"tussock_{number}") not in taken)
+        self._names = (name for number in count() if (name := f"tussock_{number}") not in taken)
 
     def constant(self, values: Any, dtype: type = np.float32) -> str:
-        name = self._new_name()
+        name = next(self._names)
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(values, dtype), name))
         return name
 
     def append(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        name = self._new_name()
+        name = next(self._names)
         self._graph.node.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
     def prepend(self, operator: str, *operands: str, **attributes: Any) -> None:
         """Pass the input through one more operator before anything else."""
-        name = self._new_name()
+        name = next(self._names)
         node = helper.make_node(operator, [name, *operands], [self._image.name], **attributes)
         self._graph.node.insert(0, node)
         self._image.name = name

@@ -60,6 +60,12 @@ def read_card(model: onnx.ModelProto) -> Card:
         ) from error
 
 
+def with_card(model: onnx.ModelProto, card: Card) -> bytes:
+    """Return the content of a model file."""
+    onnx.helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
+    return model.SerializeToString()
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, pydantic.ValidationError):
         first = error.errors()[0]
@@ -73,7 +79,7 @@ def load_model(name: str) -> Model:
         raise ModelError(f"{path} is larger than 2 GB, the limit for a model. Choose a model file.")
     try:
         content = path.read_bytes()
-        adapted = _with_card(onnx.load_from_string(content))
+        adapted = _adapted(onnx.load_from_string(content))
         GraphEditor(adapted.graph).take_bytes()
     except ModelError as error:
         raise ModelError(f"Cannot use {path.name}: {error}") from error
@@ -93,7 +99,7 @@ def load_model(name: str) -> Model:
     )
 
 
-def _with_card(graph: onnx.ModelProto) -> Adapted:
+def _adapted(graph: onnx.ModelProto) -> Adapted:
     if not graph.graph.node:
         raise ValueError("it holds no network")
     if any(tensor.external_data for tensor in graph.graph.initializer):

@@ -18,7 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..engine.outputs import atomic_file
 from ..errors import ModelError
 from ..models.card import CARD_KEY, Card
-from ..models.load import read_card
+from ..models.load import read_card, with_card
 from .networks import build_network
 from .networks.base import Network, Predictor
 
@@ -57,9 +57,8 @@ def build_model(network: Network, sample_tiles: np.ndarray | Tensor) -> onnx.Mod
 
 
 def save_model(model: onnx.ModelProto, card: Card, path: Path) -> None:
-    onnx.helper.set_model_props(model, {CARD_KEY: card.model_dump_json()})
     with atomic_file(path) as draft:
-        draft.write_bytes(model.SerializeToString())
+        draft.write_bytes(with_card(model, card))
 
 
 def load_network(path: Path) -> tuple[Network, Card]:

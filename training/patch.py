@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ..engine.imagery import ArrayImagery
+
 
 @dataclass(frozen=True)
 class Patch:
@@ -25,6 +27,10 @@ class Patch:
     """Affine a, b, c, d, e, f from these pixels to the coordinates that QGIS shows the image at."""
     crs: str | None = None
     """Of those coordinates, as WKT."""
+
+    @property
+    def imagery(self) -> ArrayImagery:
+        return ArrayImagery(self.image, None if self.valid.all() else self.valid)
 
 
 @dataclass(frozen=True)
