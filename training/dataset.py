@@ -17,11 +17,11 @@ from .labels.cleaning import Objects, clean
 from .labels.frames import place
 from .labels.geometry import diameters
 from .labels.omissions import describe_omissions, likely_omissions
-from .labels.overlaps import fingerprint
+from .labels.overlaps import Fingerprint, fingerprint
 from .labels.patches import cut_patches
 from .labels.reading import read_labels
 from .labels.resolution import Resolution, choose_resolution
-from .labels.scenes import common_value_range, reopened
+from .labels.scenes import Scene, common_value_range, reopened
 from .labels.split import Member, Sides, split
 from .labels.wording import counted
 from .patch import Dataset, Patch
@@ -93,7 +93,7 @@ def _placed(
 ) -> list[Member]:
     scenes = [objects.scene for objects in labelled]
     unplaced = [scene for scene in scenes if not scene.is_placed]
-    prints = {}
+    prints: dict[Scene, Fingerprint] = {}
     for scene, mosaic in zip(unplaced, reopened(unplaced, request, value_range), strict=True):
         feedback.progress(len(prints) / len(unplaced), "Looking for overlapping images")
         prints[scene] = fingerprint(mosaic.imagery, len(unplaced))

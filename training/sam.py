@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import contourpy
 import cv2
@@ -11,6 +11,7 @@ import shapely
 import torch
 import transformers
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 
 from ..errors import DeviceError, ModelError
 
@@ -37,7 +38,11 @@ class Encoded:
     """An image that is ready for any number of prompts."""
 
     features: list[torch.Tensor]
-    shape: tuple[int, int]
+    image: NDArray[np.uint8]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.image.shape[1], self.image.shape[2]
 
 
 class Sam:
@@ -53,6 +58,7 @@ class Sam:
             else torch.cpu._is_avx512_bf16_supported()
         )
         self._model = _load(folder).to(self._device).eval()
+        self._latest: Encoded | None = None
 
     def _reduced_precision(self) -> torch.autocast:
         return torch.autocast(self._device, torch.bfloat16, enabled=self._bf16)
@@ -60,6 +66,8 @@ class Sam:
     @torch.inference_mode()
     def encode(self, image: NDArray[np.uint8]) -> Encoded:
         """Do the slow part, once for an image of red, green and blue bands, rows and columns."""
+        if self._latest and np.array_equal(self._latest.image, image):
+            return self._latest
         _, height, width = image.shape
         scale = SIDE / max(height, width)
         rows, columns = max(1, round(height * scale)), max(1, round(width * scale))
@@ -69,7 +77,8 @@ class Sam:
         square[:rows, :columns] = (scaled / np.float32(255) - _MEAN) / _DEVIATION
         batch = torch.from_numpy(square).permute(2, 0, 1)[None].to(self._device)
         with self._reduced_precision():
-            return Encoded(self._model.get_image_embeddings(batch), (height, width))
+            self._latest = Encoded(self._model.get_image_embeddings(batch), image.copy())
+        return self._latest
 
     def from_boxes(self, encoded: Encoded, boxes: np.ndarray) -> list[Candidate]:
         """Outline the object in each row of xmin, ymin, xmax, ymax, clipped to that box."""
@@ -117,22 +126,28 @@ class Sam:
         return decoded
 
 
-def _load(folder: Path | None) -> torch.nn.Module:
+def _load(folder: Path | None) -> Any:
     if folder is not None and not (folder / "model.safetensors").is_file():
         raise ModelError(f"{folder} must hold config.json and model.safetensors of {REPOSITORY}.")
     # The checkpoint also holds a video tracker, and leaving that out is reported at length.
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    architecture: Any = transformers.Sam2Model
     try:
-        return transformers.Sam2Model.from_pretrained(
-            folder or REPOSITORY, revision=REVISION, use_safetensors=True
+        model, loaded = architecture.from_pretrained(
+            folder or REPOSITORY, revision=REVISION, use_safetensors=True, output_loading_info=True
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise ModelError(
             f"Could not load SAM 2.1 from {folder or 'huggingface.co'}. Check the connection, or "
             f"save config.json and model.safetensors of {REPOSITORY} in a folder and give that as "
             f"'SAM folder' (--sam). The cause: {error}"
         ) from error
+    if loaded["missing_keys"]:
+        raise ModelError(
+            f"{folder} holds another model than SAM 2.1. Use the files of {REPOSITORY}."
+        )
+    return model
 
 
 def _traced(logits: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -14,6 +14,7 @@ from .wording import some
 
 UNNAMED = "object"
 MAX_CLASSES = 255
+_INVISIBLE = str.maketrans("", "", "\0\u200b\ufeff")
 
 
 def written_names(drawing: Drawing, class_field: str | None) -> np.ndarray:
@@ -38,7 +39,7 @@ def _tidied(value: object) -> str:
     # An integer field with empty values is read as floats.
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return " ".join(unicodedata.normalize("NFKC", str(value)).split())
+    return " ".join(unicodedata.normalize("NFKC", str(value)).translate(_INVISIBLE).split())
 
 
 def class_list(names: Iterable[str]) -> tuple[str, ...]:

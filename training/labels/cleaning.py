@@ -131,7 +131,9 @@ def _objects(
 def _repeats(shapes: np.ndarray, names: np.ndarray, among: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(among)
     first: dict[tuple[bytes, str], int] = {}
-    for row, wkb in zip(rows, shapely.to_wkb(shapely.normalize(shapes[rows])), strict=True):
+    for row, wkb in zip(
+        rows.tolist(), shapely.to_wkb(shapely.normalize(shapes[rows])), strict=True
+    ):
         first.setdefault((wkb, names[row].casefold()), row)
     return among & ~np.isin(np.arange(len(shapes)), list(first.values()))
 

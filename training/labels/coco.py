@@ -105,7 +105,7 @@ def _geometry(annotation: _Annotation, path: Path) -> tuple[shapely.Geometry, Ro
     if isinstance(drawn, _RunLengths):
         return one_object(_decoded(drawn, path)), Role.OUTLINE
     if drawn and any(drawn):
-        rings = drawn if isinstance(drawn[0], list) else [drawn]
+        rings: list[Any] = drawn if isinstance(drawn[0], list) else [drawn]
         # One ring of pairs, without the list of rings around it.
         if all(np.shape(ring) == (2,) for ring in rings):
             rings = [rings]

@@ -18,6 +18,7 @@ _OBJECT_CELLS = 8
 _FEWEST_EXAMPLES = 8
 _BACKGROUND_SAMPLES = 50_000
 _MOST_PATCHES = 200
+_LEAST_RANK = 0.25
 _SURE_SCORE = 0.7
 
 Prediction = tuple[Patch, np.ndarray, np.ndarray]
@@ -93,7 +94,7 @@ def _looks(patch: Patch, step: float) -> np.ndarray:
     """Describe each cell by the colour and roughness of an object there and of its surround."""
     lab = cv2.cvtColor(patch.image.transpose(1, 2, 0), cv2.COLOR_RGB2LAB).astype(np.float32)
     roughness = np.abs(cv2.Laplacian(lab[..., 0], cv2.CV_32F))
-    weight = patch.valid.astype(np.float32)
+    weight: np.ndarray = patch.valid.astype(np.float32)
     size = [max(1, round(side / step)) for side in patch.valid.shape[::-1]]
     pixels = np.dstack([lab, roughness]) * weight[..., None]
     pixels, weight = (
@@ -109,7 +110,7 @@ def _looks(patch: Patch, step: float) -> np.ndarray:
 
 def _open_ground(patch: Patch, shape: tuple[int, ...]) -> np.ndarray:
     """Return the cells where an object could lie, clear of those that were drawn."""
-    clear = patch.labelled.astype(np.uint8)
+    clear: np.ndarray = patch.labelled.astype(np.uint8)
     for outline in shapely.get_parts(patch.outlines):
         cv2.fillPoly(clear, [shapely.get_coordinates(outline.exterior).astype(np.int32)], 0)
     clear = cv2.resize(clear, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
@@ -127,7 +128,7 @@ class _Normal:
 
 
 def _alike(patches: list[Patch], kind: int) -> Iterator[Omission]:
-    """Find open ground that looks more like the class than half of its drawn objects do."""
+    """Find open ground that looks more like the class than a quarter of its drawn objects do."""
     sizes = np.concatenate([diameters(one.outlines[one.classes == kind]) for one in patches])
     if len(sizes) < _FEWEST_EXAMPLES:
         return
@@ -155,7 +156,9 @@ def _alike(patches: list[Patch], kind: int) -> Iterator[Omission]:
         looks = _looks(patch, step)
         alike = likeness(looks)
         peaks = alike == cv2.dilate(alike, np.ones((_OBJECT_CELLS + 1,) * 2, np.uint8))
-        peaks &= (alike > np.median(ranks)) & (like_object.distance(looks) <= farthest)
+        peaks &= (alike > np.quantile(ranks, _LEAST_RANK)) & (
+            like_object.distance(looks) <= farthest
+        )
         rows, columns = np.nonzero(peaks & _open_ground(patch, looks.shape))
         scores = np.searchsorted(ranks, alike[rows, columns]) / len(ranks)
         cell = np.divide(patch.valid.shape[::-1], looks.shape[1::-1])

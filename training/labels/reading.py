@@ -110,7 +110,7 @@ def _lay_layer(scenes: list[Scene], source: str, preferred_layer: str) -> Labels
         layer = drawn.to_crs(crs)
         points, row = shapely.get_coordinates(layer.geometries, return_index=True)
         lost = np.bincount(row, ~np.isfinite(points).all(axis=1), len(layer)) > 0
-        layer = replace(layer, geometries=np.where(lost, None, layer.geometries))
+        layer = replace(layer, geometries=np.where(lost, shapely.Polygon(), layer.geometries))
         return layer, shapely.STRtree(layer.geometries)
 
     used = np.zeros(len(drawn), bool)

@@ -114,7 +114,7 @@ def describe(
                 mosaic.ground,
                 mosaic.pixel_size_m,
                 mosaic.value_range,
-                getattr(mosaic, "is_photo", False),
+                mosaic.is_photo,
                 held_out,
             )
             for index, mosaic in enumerate(mosaics)

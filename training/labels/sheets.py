@@ -104,7 +104,9 @@ def validated(model: type[_Model], content: Any, path: Path) -> _Model:
         return model.model_validate(content)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        raise damaged(path, f"{'/'.join(map(str, first['loc']))}: {first['msg']}") from error
+        # The steps in brackets name the types that were tried, not places in the file.
+        place = "/".join(step for step in map(str, first["loc"]) if "[" not in step)
+        raise damaged(path, f"{place}: {first['msg']}") from error
 
 
 def polygon(points: Any) -> shapely.Polygon:

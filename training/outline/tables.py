@@ -15,7 +15,7 @@ def stacked(layers: list[Layer], metadata: dict[str, Any]) -> Layer:
     layers = [layer for layer in layers if len(layer)] or layers[:1]
     tables = [{name.casefold(): values for name, values in one.fields.items()} for one in layers]
     names = {name.casefold(): name for layer in layers for name in layer.fields}
-    fields = {}
+    fields: dict[str, np.ndarray] = {}
     for key, name in names.items():
         dtypes = {table[key].dtype for table in tables if key in table}
         numbers = all(dtype.kind in "biuf" for dtype in dtypes)
