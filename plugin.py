@@ -28,23 +28,14 @@ class TussockPlugin:
             self._provider.refreshAlgorithms()
 
     def initGui(self) -> None:
-        from qgis.gui import QgsGui
-
-        from .algorithms.model_widget import ModelWidgetFactory
-
         self.initProcessing()
-        self._widgets = ModelWidgetFactory()
-        QgsGui.processingGuiRegistry().addParameterWidgetFactory(self._widgets)
         self._add_menu()
         self._provider.setup_needed.connect(self._offer_setup)
         if find_runtime() is None:
-            self._offer_setup("Its packages are not installed yet.", {})
+            self._offer_setup("One more step: its packages are not installed yet.", {})
 
     def unload(self) -> None:
         if self._menu is not None:
-            from qgis.gui import QgsGui
-
-            QgsGui.processingGuiRegistry().removeParameterWidgetFactory(self._widgets)
             self._withdraw_offer()
             self._iface.pluginMenu().removeAction(self._menu.menuAction())
             self._menu.deleteLater()

@@ -2,7 +2,7 @@
 
 import html
 
-from qgis.core import QgsApplication, QgsProcessingAlgorithm
+from qgis.core import Qgis, QgsApplication, QgsProcessingAlgorithm, QgsProcessingParameterDefinition
 from qgis.PyQt.QtGui import QIcon
 
 from ..jobs.places import PACKAGE_FOLDER
@@ -17,6 +17,10 @@ def icon_path(name: str) -> str:
 
 def icon(name: str) -> QIcon:
     return QIcon(icon_path(name))
+
+
+def _is_advanced(definition: QgsProcessingParameterDefinition) -> bool:
+    return bool(definition.flags() & Qgis.ProcessingParameterFlag.Advanced)
 
 
 class TussockAlgorithm(QgsProcessingAlgorithm):
@@ -55,7 +59,7 @@ class TussockAlgorithm(QgsProcessingAlgorithm):
         paragraphs = [html.escape(text, quote=False) for text in self._paragraphs]
         paragraphs += [
             f"<b>{html.escape(one.description())}</b>: {html.escape(one.help(), quote=False)}"
-            for one in self.parameterDefinitions()
+            for one in sorted(self.parameterDefinitions(), key=_is_advanced)
             if one.help()
         ]
         return "\n".join(paragraphs)  # QGIS makes a paragraph of each line.

@@ -10,7 +10,7 @@ from qgis.core import Qgis
 from ..jobs.parameters import Kind, Parameter
 from ..jobs.request import Request
 
-MODEL_WIDGET = "tussock_model"
+MODEL_WIDGET = {"widget_wrapper": {"class": f"{__package__}.model_widget.ModelWrapper"}}
 MORE, WHOLE_FOLDER, FILE, KEYWORD = "_MORE", "_WHOLE_FOLDER", "_FILE", "_ALL"
 """Endings of the names of parameters that accompany another."""
 
@@ -100,7 +100,7 @@ def _definition(job: type[Request], name: str, described: Parameter) -> Any:
         return _number(name, described)
     if kind is Kind.MODEL:
         model = core.QgsProcessingParameterFile(name, label, fileFilter=_ANY_FILE)
-        model.setMetadata({"widget_wrapper": {"widget_type": MODEL_WIDGET}})
+        model.setMetadata(MODEL_WIDGET)
         return model
     if kind is Kind.FOLDER:
         folder = Qgis.ProcessingFileParameterBehavior.Folder

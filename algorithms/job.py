@@ -28,6 +28,7 @@ from .forms import definitions, processing_name, shown_parameters
 from .inputs import Inputs, is_verbatim
 from .loading import reload_layers
 from .proxies import proxy_variables
+from .suggestions import suggest_layers
 
 SUMMARY = "SUMMARY"
 
@@ -44,6 +45,7 @@ class JobAlgorithm(TussockAlgorithm):
     def initAlgorithm(self, _configuration: Any = None) -> None:
         for definition in definitions(self._job):
             self.addParameter(definition)
+        suggest_layers(self, self._job)
         for name, caption in self._job.figures.items():
             self.addOutput(QgsProcessingOutputNumber(name.upper(), caption))
         self.addOutput(QgsProcessingOutputString(SUMMARY, "Summary"))

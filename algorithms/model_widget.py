@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from qgis.core import QgsProcessingParameterDefinition, QgsProcessingParameters
+from qgis.core import QgsProcessingParameters
 from qgis.gui import (
     QgsAbstractProcessingParameterWidgetWrapper,
-    QgsProcessingParameterWidgetFactoryInterface,
+    QgsGui,
 )
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QToolButton, QWidget
 
 from ..jobs.places import known_models
-from .forms import MODEL_WIDGET
 
 
 class _ModelList(QComboBox):
@@ -33,7 +32,21 @@ class _ModelList(QComboBox):
         super().showPopup()
 
 
-class _ModelWrapper(QgsAbstractProcessingParameterWidgetWrapper):
+class ModelWrapper(QgsAbstractProcessingParameterWidgetWrapper):
+    """Named in a parameter's metadata. QGIS's registry of widgets would lose the Python half."""
+
+    def __new__(cls, parameter: Any, dialog: Any, *_: int) -> Any:
+        if not hasattr(dialog, "childId"):
+            return super().__new__(cls)
+        # In the model designer, QGIS's own widget can also link to another step's output.
+        return QgsGui.processingGuiRegistry().createModelerParameterWidget(
+            dialog.model, dialog.childId, parameter, dialog.context
+        )
+
+    def __init__(self, parameter: Any, dialog: Any, *_: int) -> None:
+        super().__init__(parameter)
+        self.setDialog(dialog)
+
     def createWidget(self) -> QWidget:
         self._list = _ModelList()
         self._list.editTextChanged.connect(lambda: self.widgetValueHasChanged.emit(self))
@@ -61,13 +74,3 @@ class _ModelWrapper(QgsAbstractProcessingParameterWidgetWrapper):
 
     def widgetValue(self) -> str | None:
         return self._list.currentText().strip() or None
-
-
-class ModelWidgetFactory(QgsProcessingParameterWidgetFactoryInterface):
-    def parameterType(self) -> str:
-        return MODEL_WIDGET
-
-    def createWidgetWrapper(
-        self, parameter: QgsProcessingParameterDefinition, dialog_type: Any
-    ) -> _ModelWrapper:
-        return _ModelWrapper(parameter, dialog_type)

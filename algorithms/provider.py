@@ -7,13 +7,19 @@ from qgis.PyQt.QtGui import QIcon
 from .. import __version__
 from ..jobs import JOBS
 from .base import RESOURCES, icon, icon_path
+from .forms import MODEL_WIDGET
 from .installation import DoctorAlgorithm, SetupAlgorithm
 from .job import JobAlgorithm
 from .label_layers import LabelLayersAlgorithm
-from .training import TrainAlgorithm
+from .training import ModelMakingAlgorithm
 
 EXAMPLE_MODEL = "Segment and summarise"
-_SPECIAL = {"setup": SetupAlgorithm, "doctor": DoctorAlgorithm, "train": TrainAlgorithm}
+_SPECIAL = {
+    "setup": SetupAlgorithm,
+    "doctor": DoctorAlgorithm,
+    "train": ModelMakingAlgorithm,
+    "accelerate": ModelMakingAlgorithm,
+}
 
 
 class TussockProvider(QgsProcessingProvider):
@@ -46,4 +52,5 @@ class TussockProvider(QgsProcessingProvider):
         if QgsApplication.processingRegistry().providerById(self.id()):
             example = QgsProcessingModelAlgorithm()
             if example.fromFile(str(RESOURCES / "segment-and-summarise.model3")):
+                example.parameterDefinition("MODEL").setMetadata(MODEL_WIDGET)
                 self.addAlgorithm(example)

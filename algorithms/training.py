@@ -1,4 +1,4 @@
-"""The train algorithm, whose models join the model list."""
+"""Algorithms whose models join the model list."""
 
 import time
 from pathlib import Path
@@ -11,7 +11,7 @@ from ..jobs.places import keep_model
 from .job import JobAlgorithm
 
 
-class TrainAlgorithm(JobAlgorithm):
+class ModelMakingAlgorithm(JobAlgorithm):
     def carry_out(self, request: Any, feedback: Feedback) -> Result:
         result = super().carry_out(request, feedback)
         model: Path = request.output

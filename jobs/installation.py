@@ -31,8 +31,9 @@ class Setup(Request):
     )
     cuda: bool = parameter(
         Kind.FLAG,
-        "Use an NVIDIA GPU (about 1.5 GB more; 4 GB with training)",
-        "Needs a GeForce 16- or 20-series card or newer, with driver 580 or later.",
+        "Use an NVIDIA GPU (about 1.5 GB more)",
+        "Needs a GeForce 16- or 20-series card or newer, with driver 580 or later. With training, "
+        "expect another 2 to 3 GB.",
         False,
     )
     save_folder: Path | None = parameter(

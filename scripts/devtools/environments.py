@@ -27,6 +27,7 @@ _PINS = {
     "worker": Pins(("conda-python", "conda-torch-cpu"), ("dev", "onnx-cpu")),
 }
 
+_GDAL_PROGRAMS = ("gdalinfo", "gdal_translate", "gdalwarp", "gdalbuildvrt", "ogrinfo", "ogr2ogr")
 _QGIS_COMMAND = """#!/bin/bash
 export CONDA_PREFIX={prefix} PATH={prefix}/bin:$PATH
 for script in "$CONDA_PREFIX"/etc/conda/activate.d/{{gdal,proj4,qgis}}-activate.sh; do
@@ -90,13 +91,14 @@ def activate() -> None:
     launch = shlex.join([str(python), "-P", str(ROOT / "runtime/launch.py")])
     _write_command("tussock", f'#!/bin/sh\nexec {launch} "$@"\n')
     programs = {"qgis": "qgis", "qgis_process": "qgis_process", "qgis-python": "python"}
+    programs |= {name: name for name in _GDAL_PROGRAMS}
     for name, program in programs.items():
         _write_command(name, _QGIS_COMMAND.format(prefix=shlex.quote(str(qgis)), program=program))
     _link_checkout(IMPORT_FOLDER)
     _enable_plugin(WORKSPACE / "qgis/profiles/default")
 
     os.environ.pop("PYTHONHOME", None)
-    folders = [WORKSPACE / "bin", worker / "bin", os.environ["PATH"], qgis / "bin"]
+    folders = [WORKSPACE / "bin", worker / "bin", os.environ["PATH"]]
     os.environ.update(
         PATH=os.pathsep.join(map(str, folders)),
         PYTHONPATH=str(IMPORT_FOLDER),
