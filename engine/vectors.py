@@ -115,6 +115,13 @@ def valid_polygons(geometries: np.ndarray) -> np.ndarray:
     return polygons
 
 
+def _definition(crs: pyproj.CRS) -> str:
+    # Given WKT2, GDAL stores a UTM zone in feet under the code of the same zone in metres.
+    method = crs.coordinate_operation.method_name if crs.coordinate_operation else ""
+    in_feet = method == "Transverse Mercator" and crs.axis_info[0].unit_conversion_factor != 1
+    return crs.to_wkt("WKT1_GDAL") if in_feet else crs.to_wkt()
+
+
 def write_layer(
     path: Path, name: str, layer: Layer, geometry_type: str = "MultiPolygon", append: bool = False
 ) -> None:
@@ -141,7 +148,7 @@ def write_layer(
                 driver="GPKG",
                 geometry_type=geometry_type or None,
                 promote_to_multi=geometry_type.startswith("Multi"),
-                crs=layer.crs.to_wkt() if layer.crs else None,
+                crs=_definition(layer.crs) if layer.crs else None,
                 append=append,
                 layer_metadata=None if append else metadata,
             )
