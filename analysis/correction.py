@@ -38,7 +38,11 @@ def corrected_total(
     totals = mapped_total + total_area * d / a + slope * (mapped_total - total_area * x / a)
     estimate, number = totals[0], len(true)
     unchecked = max(0.0, 1 - area.sum() / total_area)
-    half = stdtrit(number - 2, 0.975) * math.sqrt((number - 1) * totals[1:].var() * unchecked)
+    squares = (totals[1:] - totals[1:].mean()) ** 2
+    # Satterthwaite: a variance that rests on a few large errors has few degrees of freedom.
+    freedom = 2 * number * squares.mean() ** 2 / squares.var() if squares.var() else number
+    deviation = math.sqrt((number - 1) * squares.mean() * unchecked)
+    half = stdtrit(min(freedom, number - 2), 0.975) * deviation
     # A sample without errors does not prove a map without them: the rule of three.
     half = max(half, 3 * one_object * unchecked * total_area / area.sum())
     seen = true.sum()

@@ -9,11 +9,9 @@ from ..errors import InputError
 from ..jobs.feedback import Feedback
 from .fields import ALL, Fields
 from .objects import Objects, neighbourhoods, within_extent
-from .overlay import Indices, clip, overlapping_pairs, subdivide, subtract
+from .overlay import SLIVER, Indices, clip, overlapping_pairs, subdivide, subtract
 
 MOST_ROWS = 3_000_000
-# Less than this share of a plot is the rounding of a reprojected edge, not surveyed ground.
-_SLIVER = 1e-6
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,7 @@ def plot_totals(
             "fewer or larger plots."
         )
     ground = clip(plots, surveyed)
-    ground[shapely.area(ground) < _SLIVER * shapely.area(plots)] = shapely.Polygon()
+    ground[shapely.area(ground) < SLIVER * shapely.area(plots)] = shapely.Polygon()
     zones = _Zones(ground)
     measures = {
         "mean_area_m2": objects.area,

@@ -30,7 +30,7 @@ def mean_elevation(source: str, plots: Layer, feedback: Feedback) -> np.ndarray:
             to_pixels = ~raster.transform
             outlines = shapely.transform(
                 moved(plots, crs, source).geometries,
-                lambda x, y: to_pixels * (x, y),
+                lambda x, y: to_pixels @ (x, y),
                 interleaved=False,
             )
             means = _means(raster, outlines, feedback) * raster.scales[0] + raster.offsets[0]

@@ -7,6 +7,7 @@ import shapely
 
 from ..engine.ground import Ground
 from ..errors import InputError
+from .overlay import SLIVER, clip
 
 MOST_CELLS = 1_000_000
 _UNIT_CELLS = {
@@ -51,9 +52,7 @@ def grid(
     corner = np.c_[column + hexagons * (down % 2) / 2, -down]
     sixths = np.round((corner[:, None] + _UNIT_CELLS[shape]) * 6)
     cells = shapely.polygons(sixths / 6 * step)
-    shapely.prepare(region)
-    edge = np.flatnonzero(shapely.intersects(region, cells))
-    return cells[edge[~shapely.touches(region, cells[edge])]]
+    return cells[shapely.area(clip(cells, region)) > SLIVER * step.prod()]
 
 
 def squares(points: np.ndarray, ground: Ground, size: float, anchor: str = "centre") -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import tempfile
 import weakref
 from collections import defaultdict
@@ -113,7 +114,7 @@ class Objects:
         read = shapely.from_wkb(layer.geometries, on_invalid="fix")
         placed = moved(Layer(read, {}, self._own_crs), self.crs, self.source).geometries
         polygons = valid_polygons(placed)
-        changed = np.fromiter((a is not b for a, b in zip(polygons, read, strict=True)), bool)
+        changed = np.fromiter(map(operator.is_not, polygons, read), bool)
         layer.geometries[changed] = shapely.to_wkb(polygons[changed])
         solid = ~shapely.is_empty(polygons)
         layer, polygons = layer.select(solid), polygons[solid]
@@ -144,12 +145,14 @@ class Objects:
         }
 
     def encoded(self, rows: Indices) -> np.ndarray:
-        outlines = np.empty(len(rows), object)
-        spans = zip(self._offsets[rows].tolist(), self._offsets[rows + 1].tolist(), strict=True)
-        for position, (start, end) in enumerate(spans):
+        outlines: list[bytes] = []
+        # Neighbours in the layer are read together.
+        for run in np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1) if len(rows) else []:
+            start, *_ = offsets = self._offsets[run[0] : run[-1] + 2].tolist()
             self._outlines.seek(start)
-            outlines[position] = self._outlines.read(end - start)
-        return outlines
+            data = self._outlines.read(offsets[-1] - start)
+            outlines += [data[a - start : b - start] for a, b in itertools.pairwise(offsets)]
+        return np.fromiter(outlines, object, len(rows))
 
     def polygons(self, rows: Indices) -> np.ndarray:
         return shapely.from_wkb(self.encoded(rows), on_invalid="fix")

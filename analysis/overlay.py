@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.intp]
 
+SLIVER = 1e-6
+"""Less than this share of a polygon is the rounding of a reprojected edge, not an overlap."""
 # Every overlay with a polygon takes time in proportion to its vertices.
 _MOST_VERTICES = 256
 

@@ -61,7 +61,7 @@ class _Canvas:
         corners = np.array([(0, 0), (width, 0), (0, height), (width, height)])
         places = Layer(shapely.points(self._corner + corners * self._step), {}, crs)
         x, y = shapely.get_coordinates(places.to_crs(mosaic.ground.crs).geometries).T
-        source = np.column_stack(~mosaic.transform * (x, y))
+        source = np.column_stack(~mosaic.transform @ (x, y))
         step = max(1, math.dist(source[0], source[1]) / width) if np.isfinite(source).all() else 0
         if not step:
             return False
