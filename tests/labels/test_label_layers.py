@@ -117,6 +117,7 @@ def test_every_skipped_label_is_accounted_for(tmp_path, raster):
         (TRUTH, {}, "--areas all"),
         (shapely.envelope(TRUTH), {"areas": "all"}, "boxes.*tussock outline"),
         (shapely.centroid(TRUTH), {"areas": "all"}, "points.*tussock outline"),
+        (TRUTH, {"areas": "all", "bands": (1, 2)}, "three bands"),
         ([], {"areas": "all"}, "no outlines to train on"),
         (TRUTH[:1], {"areas": "all"}, "too few objects"),
         (FIELD.outlines, {"areas": "all"}, "Nothing in .* lies on the imagery.*500000"),
@@ -175,7 +176,7 @@ def test_training_sees_the_pixels_that_segment_does(tmp_path):
     with open_mosaics([str(raster)], ImageryRequest(), Messages(), dataset.value_range) as mosaics:
         working = WorkingImage.of(mosaics[0], model, None)
         for patch in dataset.validation:
-            left, top = np.round(~working.transform * patch.to_map[2::3]).astype(int).tolist()
+            left, top = np.round(~working.transform @ patch.to_map[2::3]).astype(int).tolist()
             window = Window(top, left, top + patch.valid.shape[0], left + patch.valid.shape[1])
             assert np.array_equal(patch.image, working.imagery.read(window).values)
 

@@ -34,9 +34,9 @@ def pixels(patches, kind, origins=None):
     found = set()
     for patch in patches:
         rows, columns = np.nonzero(getattr(patch, kind))
-        x, y = Affine(*patch.to_map) * (columns + 0.5, rows + 0.5)
+        x, y = Affine(*patch.to_map) @ (columns + 0.5, rows + 0.5)
         if origins is None:
-            x, y = ~probe.TRANSFORM * (x, y)
+            x, y = ~probe.TRANSFORM @ (x, y)
         else:
             x, y = x + origins[patch.name], -y
         found |= set(zip(x.astype(int).tolist(), y.astype(int).tolist(), strict=True))

@@ -43,7 +43,9 @@ def test_yolo_boxes_far_apart_on_an_image_without_georeferencing(tmp_path):
     image, rows = wide.save(tmp_path / "a.png"), [0, 1, 79]
     shares = shapely.bounds(wide.outlines[rows]).reshape(-1, 2, 2) / wide.size
     np.savetxt(tmp_path / "a.txt", np.c_[np.zeros(3), shares.mean(axis=1), np.ptp(shares, axis=1)])
-    Outline.call(image, prompts=tmp_path / "a.txt", output=tmp_path / "out.gpkg")
+    bare = FIELD.save(tmp_path / "Bare.png")
+    bare.with_suffix(".txt").touch()
+    Outline.call([bare, image], prompts=tmp_path, output=tmp_path / "out.gpkg")
     layer = read_layer(str(tmp_path / "out.gpkg"))
     assert layer.crs is None
     assert list(layer.fields["source"]) == ["a.png"] * 3

@@ -8,7 +8,7 @@ from rasterio.transform import Affine
 
 
 def moved(geometries: Any, transform: Affine) -> Any:
-    return shapely.transform(geometries, lambda x, y: transform * (x, y), interleaved=False)
+    return shapely.transform(geometries, lambda x, y: transform @ (x, y), interleaved=False)
 
 
 def diameters(polygons: np.ndarray) -> np.ndarray:

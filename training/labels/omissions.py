@@ -68,7 +68,7 @@ def _place(omission: Omission) -> str:
 
 def _at(patch: Patch, points: np.ndarray, scores: np.ndarray) -> Iterator[Omission]:
     for point, score in zip(points.tolist(), scores.tolist(), strict=True):
-        x, y = Affine(*patch.to_map) * point
+        x, y = Affine(*patch.to_map) @ point
         yield Omission(patch.name, x, y, patch.crs, score)
 
 

@@ -127,7 +127,7 @@ def _patch(side: _Side, cell: shapely.Polygon, own: np.ndarray) -> Patch | None:
             moved(everything[own], ~origin), method="structure", keep_collapsed=False
         ),
         classes=side.classes[own],
-        to_map=tuple(to_map * side.to_source * origin)[:6],
+        to_map=tuple(to_map @ side.to_source @ origin)[:6],
         crs=crs.to_wkt() if crs else None,
     )
 

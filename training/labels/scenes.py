@@ -103,6 +103,11 @@ class _Silence(Feedback):
 def describe(
     rasters: Sequence[str], request: ImageryRequest, feedback: Feedback, held_out: bool = False
 ) -> list[Scene]:
+    if len(request.bands) not in (0, 3):
+        raise InputError(
+            "Training and outlining work on three bands. Give the numbers of three, to be seen "
+            "as red, green and blue (--bands)."
+        )
     with open_mosaics(rasters, request, feedback) as mosaics:
         return [
             Scene(
@@ -156,7 +161,7 @@ def sheet_to_pixels(pair: Pair, scene: Scene, geometries: np.ndarray) -> np.ndar
         return geometries
     to_shares = Affine.identity() if sheet.normalised else ~Affine.scale(*shown)
     turn = _UPRIGHT_TO_STORED.get(orientation, Affine.identity())
-    return moved(geometries, Affine.scale(*stored) * turn * to_shares)
+    return moved(geometries, Affine.scale(*stored) @ turn @ to_shares)
 
 
 def _orientation(image: Path) -> int:

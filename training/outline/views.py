@@ -56,7 +56,7 @@ class View:
         left, top = np.clip(np.round(middle - size / 2), 0, reduced.shape[::-1] - size).astype(int)
         window = Window(int(top), int(left), int(top + size[1]), int(left + size[0]))
         self._sam, self._encoded = sam, sam.encode(reduced.read(window).values)
-        self._to_image = Affine.scale(columns, rows) * Affine.translation(left, top)
+        self._to_image = Affine.scale(columns, rows) @ Affine.translation(left, top)
         beyond = shapely.box(0, 0, *reduced.shape[::-1]) - shapely.box(
             left, top, window.right, window.bottom
         )
@@ -65,7 +65,7 @@ class View:
 
     def _local(self, prompts: np.ndarray) -> np.ndarray:
         x, y = prompts.reshape(-1, 2).T
-        return np.column_stack(~self._to_image * (x, y)).reshape(prompts.shape)
+        return np.column_stack(~self._to_image @ (x, y)).reshape(prompts.shape)
 
     def _whole(self, candidate: Candidate) -> Candidate:
         return candidate._replace(outline=moved(candidate.outline, self._to_image))
