@@ -82,8 +82,8 @@ class ClusterWorkers:
             raise
         except (OSError, ValueError, distributed.KilledWorker, distributed.CancelledError) as error:
             raise DeviceError(
-                f"The Dask cluster at {self._request.scheduler} failed: {error}. Check the address, "
-                "and that its workers run and have Tussock and enough memory."
+                f"The Dask cluster at {self._request.scheduler} failed: {error}. Check the "
+                "address, and that its workers run and have Tussock and enough memory."
             ) from error
 
     def _dismiss(self) -> None:

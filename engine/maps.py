@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import ModelError
 from ..models.card import Card
 from .cores import SPLIT_HALO, split_by_cores
 from .grid import TileGrid, TileIndex
@@ -24,7 +25,13 @@ class MapDecoder:
     def halo(self) -> int:
         return SPLIT_HALO + self.card.peak_radius if self.card.layout == "cores" else 0
 
+    @property
+    def _planes(self) -> int:
+        return len(self.card.classes) + (self.card.layout == "cores")
+
     def decode(self, index: TileIndex, outputs: list[np.ndarray]) -> list[Map]:
+        if outputs[0].ndim != 3 or len(outputs[0]) != self._planes:
+            raise ModelError("The model's outputs do not fit its card. Train or export it again.")
         weights = self.grid.weights(index)
         maps = []
         for plane in outputs[0]:
@@ -34,8 +41,7 @@ class MapDecoder:
         return maps  # type: ignore[return-value]
 
     def _blended(self, window: Window, tiles: list[Tile]) -> list[Map]:
-        planes = len(self.card.classes) + (self.card.layout == "cores")
-        maps = [np.zeros(window.shape, np.uint16) for _ in range(planes)]
+        maps = [np.zeros(window.shape, np.uint16) for _ in range(self._planes)]
         inside = window.intersection(self.grid.bounds)
         for tile in tiles:
             place = self.grid.window(tile.index)

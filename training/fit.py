@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import lightning
@@ -46,6 +46,10 @@ class Hardware:
         if not present:
             return cls()
         return cls("cuda", gpus, min(8, max(1, usable_cores() // gpus - 1)))
+
+    def suited(self, recipe: Recipe) -> Recipe:
+        """A GPU takes a larger batch in the same time."""
+        return replace(recipe, batch=4 * recipe.batch) if self.device == "cuda" else recipe
 
     @property
     def name(self) -> str:

@@ -11,6 +11,7 @@ from ..jobs.train import DEFAULT_MINUTES, Train
 from ..models.card import Card
 from ..models.load import find_model
 from .export import load_network
+from .fit import Hardware
 from .networks import build_network, checked_switches, network_class
 from .networks.base import Network
 from .recipe import Recipe
@@ -30,7 +31,7 @@ class Plan:
     """Its card, if it is the user's own earlier work, whose split and scale must hold."""
 
     @classmethod
-    def of(cls, request: Train) -> "Plan":
+    def of(cls, request: Train, hardware: Hardware) -> "Plan":
         source = load_network(find_model(request.start_from)) if request.start_from else None
         name = source[1].network if source else request.network
         kind, switches = network_class(name), checked_switches(name, _pairs(request.switches))
@@ -39,6 +40,8 @@ class Plan:
         if request.preset not in kind.recipes:
             raise InputError(f"{name} has no published recipe. Use the preset 'default'.")
         recipe, earlier = kind.recipes[request.preset], source and source[1]
+        if request.preset == "default":
+            recipe = hardware.suited(recipe)
         if source is None and kind.starter and request.weights is None:
             source = load_network(find_model(kind.starter))
         epochs = request.epochs or (None if request.minutes else recipe.epochs)

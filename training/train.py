@@ -48,7 +48,8 @@ class _Run:
 
 
 def train(request: Train, feedback: Feedback) -> Result:
-    plan, hardware = Plan.of(request), Hardware.choose(request.device, request.gpus)
+    hardware = Hardware.choose(request.device, request.gpus)
+    plan = Plan.of(request, hardware)
     dataset = load_dataset(request, feedback, network_class(plan.name).object_pixels, plan.earlier)
     # Before the long part, so that a folder that cannot be written to costs no time.
     with atomic_file(request.run_folder / "split.json") as draft:

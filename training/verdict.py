@@ -18,9 +18,9 @@ def verdict(scores: dict[str, Any]) -> list[str]:
     low, high = (end or 0 for end in scores["f1_interval"])
     grade = next(word for least, word in _GRADES if f1 >= least)
     sentences = [
-        f"On ground that it was not trained on, the model is {grade}: it found {found} of {objects} "
-        f"objects and marked {false} that you had not drawn (F1 {f1:.2f}, 95% interval {low:.2f} "
-        f"to {high:.2f}; area IoU {scores['iou'] or 0:.2f})."
+        f"On ground that it was not trained on, the model is {grade}: it found {found} of "
+        f"{objects} objects and marked {false} that you had not drawn (F1 {f1:.2f}, 95% interval "
+        f"{low:.2f} to {high:.2f}; area IoU {scores['iou'] or 0:.2f})."
     ]
     if spread := scores.get("seeds"):
         sentences.append(
