@@ -15,13 +15,13 @@ from .charts import Chart
 from .classes import pair_classes
 from .fields import ALL, UNNAMED
 from .grids import grid, metres_per_unit
-from .layers import find_surveyed, read_polygons, short_name
+from .layers import file_name, find_surveyed, read_polygons, short_name
 from .objects import Objects
 from .overlay import centred_in, clip
 from .page import Section
 from .records import publish
 from .scorecard import Scorecard, Side
-from .tables import Row, Table, plain
+from .tables import Row, Table, caption, plain
 from .tiles import compare_results, mean_tile_iou, tile_tallies
 
 MOST_COMPARED = 500_000
@@ -123,9 +123,9 @@ def _section(request: Assess, rows: dict[str, list[Row]], comparison: list[Row])
     for name in dict.fromkeys(row["result"] for row in rows["sweep"]):
         sweep = [row for row in rows["sweep"] if row["result"] == name]
         x = [row["lowest_score"] for row in sweep]
-        lines = {metric: (x, [row[metric] for row in sweep]) for metric in _COUNTS[3:]}
+        lines = {caption(metric): (x, [row[metric] for row in sweep]) for metric in _COUNTS[3:]}
         charts.append(Chart("lines", f"{name}, by score.", "Lowest score kept", "", lines))
-    text = f"The objects were compared with the outlines in {short_name(request.reference)}."
+    text = f"The objects were compared with the outlines in {file_name(request.reference)}."
     return Section("Accuracy", [text], [table for table in tables if table.rows], charts)
 
 
@@ -181,6 +181,6 @@ def assess(request: Assess, feedback: Feedback) -> Result:
         sweep = Table("Accuracy by score", rows["sweep"]).only("result", "lowest_score", *_COUNTS)
         section = replace(section, tables=[*section.tables, sweep])
     table = Table("Accuracy", rows["classes"])
-    publish(request, first, section, table, [_outcomes(cards, first, metres)])
+    publish(request, results, section, table, [_outcomes(cards, first, metres)])
     overall = next(row for row in table.rows if row["class"] == ALL)
     return Result(summary, plain(overall | rows | {"comparison": comparison}))

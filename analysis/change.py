@@ -17,7 +17,7 @@ from . import fates as codes
 from .fates import FATES, NONE, REASONS, Fates, assign_fates, shared_areas
 from .fields import Fields, key
 from .grids import metres_per_unit
-from .layers import read_surveyed, short_name
+from .layers import file_name, read_surveyed
 from .links import Placed, find_overlaps, translated
 from .objects import BATCH, Objects
 from .overlay import Indices
@@ -88,6 +88,12 @@ def _near_limits(request: Change, surveys: list[Objects], one: Objects) -> tuple
 class _Date:
     objects: Objects
     surveyed: shapely.Geometry
+    weak: np.ndarray
+    marginal: np.ndarray
+
+    @property
+    def sure(self) -> np.ndarray:
+        return ~(self.weak | self.marginal)
 
     def marks(self, region: shapely.Geometry, scale: np.ndarray) -> Marks:
         shapely.prepare(region)
@@ -106,18 +112,16 @@ class _Date:
 
 
 def _doubt_unpaired(
-    request: Change, fates: Fates, dates: list[_Date], shift: Shift, scale: np.ndarray
+    fates: Fates, first: _Date, last: _Date, shift: Shift, scale: np.ndarray
 ) -> None:
-    surveys = [date.objects for date in dates]
-    for own, date, other, way in [(fates.before, *dates, 1), (fates.after, *dates[::-1], -1)]:
+    for own, date, other, way in [(fates.before, first, last, 1), (fates.after, last, first, -1)]:
         alone = (own != NONE) & ~fates.paired
         rows = own[alone]
         steps = way * shift.at(date.objects.centroids[rows] * scale) / scale
-        weak, marginal = _near_limits(request, surveys, date.objects)
         for doubtful, reason in [
             (~date.seen_twice(rows, steps, other), codes.SEEN_ONCE),
-            (weak[rows], codes.WEAK),
-            (marginal[rows], codes.MARGINAL),
+            (date.weak[rows], codes.WEAK),
+            (date.marginal[rows], codes.MARGINAL),
         ]:
             flagged = alone.copy()
             flagged[alone] = doubtful
@@ -196,34 +200,37 @@ def change(request: Change, feedback: Feedback) -> Result:
     caveats = _check_methods(request, feedback)
     after = Objects(request.after, feedback, request.class_field, request.layer_crs)
     after.require_scale("finding the shift")
-    later = _Date(after, read_surveyed(request.after, request.surveyed_after, after.crs))
+    surveyed_after = read_surveyed(request.after, request.surveyed_after, after.crs)
     surveyed_before = read_surveyed(request.before, request.surveyed_before, after.crs)
-    both = shapely.intersection(surveyed_before, later.surveyed)
+    both = shapely.intersection(surveyed_before, surveyed_after)
     if not both.area:
         raise InputError("The two surveys share no ground. Check that each has the right CRS.")
     before = Objects(request.before, feedback, request.class_field, request.layer_crs, like=after)
-    dates = [_Date(before, surveyed_before), later]
+    first, last = (
+        _Date(objects, surveyed, *_near_limits(request, [before, after], objects))
+        for objects, surveyed in [(before, surveyed_before), (after, surveyed_after)]
+    )
 
     feedback.progress(0, "Finding the shift")
     scale = metres_per_unit(after.ground, both)
-    marks = dates[0].marks(later.surveyed, scale), later.marks(surveyed_before, scale)
+    marks = first.marks(surveyed_after, scale), last.marks(surveyed_before, scale)
     shift = find_shift(*marks, request.max_shift)
     placed = Placed(before, shift.at(before.centroids * scale) / scale)
     overlaps = find_overlaps(placed, Placed(after), scale, feedback)
-    fates = assign_fates(overlaps, len(before), len(after))
-    _doubt_unpaired(request, fates, dates, shift, scale)
+    fates = assign_fates(overlaps, first.sure, last.sure)
+    _doubt_unpaired(fates, first, last, shift, scale)
     names, classes = _classes(fates, before, after)
     fields = _fields(fates, before, after, np.array(names, object)[classes])
 
     east, north = shift.typical
     text = (
-        f"{short_name(request.after)} lies {abs(east):.2f} m {'east' if east >= 0 else 'west'} and "
-        f"{abs(north):.2f} m {'north' if north >= 0 else 'south'} of {short_name(request.before)}; "
+        f"{file_name(request.after)} lies {abs(east):.2f} m {'east' if east >= 0 else 'west'} and "
+        f"{abs(north):.2f} m {'north' if north >= 0 else 'south'} of {file_name(request.before)}; "
         "this shift was removed before objects were matched."
     )
     table = _table(fates, names, classes, fields)
     section = Section("Change", [text, *caveats], [table] if table.rows else [])
-    metadata = provenance(request, after, section)
+    metadata = provenance(request, [after, before], section)
     with atomic_geopackage(request.output) as draft:
         for some, outlines in _outlines(fates, placed, after):
             feedback.progress(some.start / max(len(classes), 1), "Writing")

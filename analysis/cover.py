@@ -82,7 +82,7 @@ def _add_cover(
     parts, owner = subdivide(objects.polygons(loaded))
     order = np.argsort(owner, kind="stable")
     parts, row = parts[order], loaded[owner[order]]
-    start = np.searchsorted(owner[order], len(done))
+    start = int((owner < len(done)).sum())
     later, earlier = overlapping_pairs(parts, start)
     alike = objects.classes[row[later]] == objects.classes[row[earlier]]
 
@@ -95,7 +95,7 @@ def _add_cover(
     np.add.at(cover, (plot, classes), area)
     if not alike.all():
         plot, _, area = shares(np.ones_like(alike))
-    np.add.at(cover, (plot, -1), area)
+    np.add.at(cover[:, -1], plot, area)
 
 
 def plot_totals(
@@ -129,7 +129,7 @@ def plot_totals(
         point, plot = zones.locate(objects.centroids[rows])
         inside = rows[point]
         uncut = ~objects.truncated[inside]
-        for column in (objects.classes[inside], -1):
+        for column in (objects.classes[inside], np.full(len(inside), -1)):
             np.add.at(count, (plot, column), 1.0)
             np.add.at(whole, (plot, column), uncut.astype(float))
             for name, total in sums.items():

@@ -10,7 +10,7 @@ from .classes import pair_classes
 from .correction import corrected_total
 from .cover import plot_totals, survey_totals
 from .fields import ALL, find_field, numbers
-from .layers import short_name
+from .layers import file_name
 from .objects import Objects, read_survey
 from .observations import Observations, read_observations
 from .page import Section
@@ -130,9 +130,9 @@ def estimate(request: Estimate, feedback: Feedback) -> Result:
     table = Table("Corrected cover and count", rows, "Low and high bound a 95% interval.")
     text = (
         "The mapped totals were corrected by a regression estimator from the quadrats in "
-        f"{short_name(request.quadrats)}, with jackknife intervals."
+        f"{file_name(request.quadrats)}, with jackknife intervals."
     )
-    publish(request, objects, Section("Corrected estimates", [text], [table]), table)
+    publish(request, [objects], Section("Corrected estimates", [text], [table]), table)
     figures = dict.fromkeys(request.figures) | {
         row["measure"] + suffix: row[column]
         for row in rows

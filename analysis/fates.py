@@ -42,18 +42,27 @@ class Fates:
         self.fate[rows] = UNCERTAIN
 
 
-def _best_links(overlaps: Overlaps) -> tuple[Indices, Indices]:
-    """Link each object to the one that covers most of it, or that it covers most."""
-    order = np.argsort(-overlaps.share, kind="stable")
+def _best_links(
+    overlaps: Overlaps, before_sure: np.ndarray, after_sure: np.ndarray
+) -> tuple[Indices, Indices]:
+    """Link each object to the one that covers most of it, or that it covers most.
+
+    A doubtful object needs to be chosen in return, or every speck would make a split or a merger.
+    """
+    sure = before_sure[overlaps.before], after_sure[overlaps.after]
+    order = np.lexsort((-overlaps.share, ~(sure[0] & sure[1])))
     order = order[overlaps.share[order] >= _LINKING_SHARE]
-    best = np.zeros(len(overlaps.share), bool)
-    for side in (overlaps.before, overlaps.after):
-        best[order[np.unique(side[order], return_index=True)[1]]] = True
-    return overlaps.before[best], overlaps.after[best]
+    best = np.zeros((2, len(overlaps.share)), bool)
+    for chosen, side in zip(best, (overlaps.before, overlaps.after), strict=True):
+        chosen[order[np.unique(side[order], return_index=True)[1]]] = True
+    linked = best.all(axis=0) | (best & sure).any(axis=0)
+    return overlaps.before[linked], overlaps.after[linked]
 
 
-def assign_fates(overlaps: Overlaps, before_count: int, after_count: int) -> Fates:
-    i, j = _best_links(overlaps)
+def assign_fates(overlaps: Overlaps, before_sure: np.ndarray, after_sure: np.ndarray) -> Fates:
+    """The masks tell which objects are well clear of the limits of detection."""
+    i, j = _best_links(overlaps, before_sure, after_sure)
+    before_count, after_count = len(before_sure), len(after_sure)
     heirs, forebears = np.bincount(i, minlength=before_count), np.bincount(j, minlength=after_count)
     splits, merges = heirs[i] > 1, forebears[j] > 1
     lost, new = np.flatnonzero(heirs == 0), np.flatnonzero(forebears == 0)

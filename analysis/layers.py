@@ -20,6 +20,10 @@ def parse_crs(definition: str | None) -> pyproj.CRS | None:
         raise InputError(f"'{definition}' is not a CRS. Give one such as EPSG:32633.") from error
 
 
+def file_name(source: str) -> str:
+    return Path(split_layer(source)[0]).name
+
+
 def short_name(source: str) -> str:
     path, layer = split_layer(source)
     return Path(path).stem + ("" if layer in (None, "objects", Path(path).stem) else f" {layer}")

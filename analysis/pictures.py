@@ -123,7 +123,9 @@ def draw_map(
     objects: Objects, surveyed: shapely.Geometry, mosaics: Sequence[Mosaic], feedback: Feedback
 ) -> Picture:
     scale = metres_per_unit(objects.ground, surveyed)
-    canvas = _Canvas(np.array(surveyed.bounds), scale, _MAP_SIDE)
+    low, high = np.reshape(surveyed.bounds, (2, 2))
+    margin = 0.01 * (high - low)
+    canvas = _Canvas(np.r_[low - margin, high + margin], scale, _MAP_SIDE)
     canvas.fill(np.array([surveyed]), _BARE)
     has_imagery = sum(canvas.show(mosaic, objects.crs, feedback) for mosaic in mosaics) > 0
     colours = _ON_IMAGERY if has_imagery else _ON_PAPER

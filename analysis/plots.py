@@ -54,7 +54,7 @@ def plots(request: Plots, feedback: Feedback) -> Result:
     unsurveyed = int((totals.surveyed == 0).sum())
     if unsurveyed == len(own):
         feedback.warning("No plot is on surveyed ground. Check the CRS of the plots.")
-    rows = replace(plot_rows(own, totals), metadata=provenance(request, objects))
+    rows = replace(plot_rows(own, totals), metadata=provenance(request, [objects]))
     if request.elevation:
         heights = np.repeat(mean_elevation(request.elevation, own, feedback), totals.count.shape[1])
         rows = replace(rows, fields=beside(rows.fields, {"mean_elevation": heights}, "plot"))

@@ -1,5 +1,6 @@
 """What an analysis records with its output, so that a report can include it later."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -20,16 +21,29 @@ from .page import Section, write_page
 from .tables import Table, fields_of, plain, write_csv
 
 
-def provenance(request: Request, objects: Objects, section: Section | None = None) -> dict:
+def provenance(
+    request: Request, surveys: Sequence[Objects], section: Section | None = None
+) -> dict[str, Any]:
     known = ("model", "settings", "metres_per_unit")
-    record = {name: objects.metadata[name] for name in known if name in objects.metadata}
+    record = {name: value for name, value in surveys[0].metadata.items() if name in known}
     record |= {"version": __version__, "job": request.command}
+    record["surveys"] = [_fingerprint(objects) for objects in surveys]
     return record | ({"section": plain(asdict(section))} if section else {})
+
+
+def _fingerprint(objects: Objects) -> tuple[int, float]:
+    return len(objects), float(objects.area.sum())
+
+
+def describes(record: dict[str, Any], objects: Objects) -> bool:
+    """Tell whether a result was worked out from these objects, in whatever CRS."""
+    count, area = _fingerprint(objects)
+    return any(n == count and math.isclose(a, area, rel_tol=1e-4) for n, a in record["surveys"])
 
 
 def publish(
     request: Assess | Estimate | Validate,
-    objects: Objects,
+    surveys: Sequence[Objects],
     section: Section,
     table: Table,
     layers: Sequence[Layer] = (),
@@ -41,7 +55,7 @@ def publish(
     if request.table:
         write_csv(request.table, fields)
     if request.output:
-        metadata = provenance(request, objects, section)
+        metadata = provenance(request, surveys, section)
         contents = [*layers, Layer(np.full(len(table.rows), None), fields, None)]
         with atomic_geopackage(request.output) as draft:
             for declared, layer in zip(request.layers, contents, strict=True):

@@ -22,7 +22,7 @@ from .overlay import Indices
 from .page import Section, write_page
 from .pictures import draw_gallery, draw_map
 from .plots import plot_rows
-from .records import read_records
+from .records import describes, read_records
 from .tables import Table, caption, plain, rows_of, shown
 
 MOST_PLOTS = 10_000
@@ -108,12 +108,24 @@ def _distributions(objects: Objects, rows: Indices) -> Section:
     ]
     charts = []
     for measure, values in measures.items():
-        low, high = values[rows].min() * 0.99, values[rows].max() * 1.01
+        low, high = np.quantile(values[rows], [0.01, 0.99]) * (0.99, 1.01)
         wide = bool(high > 30 * low)
         edges = (np.geomspace if wide else np.linspace)(low, high, 31)
-        series = {name: (edges, np.histogram(values[at], edges)[0]) for name, at in groups.items()}
+        shown_at = values.clip(edges[0], edges[-1])
+        series = {
+            name: (edges, np.histogram(shown_at[at], edges)[0]) for name, at in groups.items()
+        }
         label = caption(measure)
-        charts.append(Chart("histogram", f"{label}.", label, "Objects", series, wide))
+        charts.append(
+            Chart(
+                "histogram",
+                "The end bars include the outermost 1%.",
+                label,
+                "Objects",
+                series,
+                wide,
+            )
+        )
     note = "P5 and P95 are the 5th and 95th percentiles. A disc has a shape index of 1."
     return Section("Size and shape", [], [Table("Size and shape", summary, note)], charts)
 
@@ -123,13 +135,16 @@ def _checks(request: Report, objects: Objects) -> list[Section]:
     model = objects.metadata.get("model", {})
     for source in request.results:
         for record in read_records(source):
-            theirs = record.get("model", {})
-            if model and theirs and model.get("sha256") != theirs.get("sha256"):
-                raise InputError(
-                    f"{source} describes a survey made with another model than "
-                    f"{objects.source}. Give the checks of this survey."
-                )
-            sections.append(Section.from_record(record["section"]))
+            section = Section.from_record(record["section"])
+            if not describes(record, objects):
+                same_model = model and record.get("model", {}).get("sha256") == model.get("sha256")
+                if record["job"] != "assess" or not same_model:
+                    raise InputError(
+                        f"{source} was not worked out from the objects now in {objects.source}. "
+                        f"Run '{record['job']}' on them again."
+                    )
+                section.paragraphs.append("These figures are for another run of the same model.")
+            sections.append(section)
     if any(section.title == "Accuracy" for section in sections):
         return sections
     text = ["The accuracy of these objects has not been assessed against reference outlines."]

@@ -75,7 +75,7 @@ def sample(request: Sample, feedback: Feedback) -> Result:
         "cover_pct": np.full(len(cells), np.nan),
         "count": np.ma.masked_all(len(cells), np.int64),
     }
-    metadata = provenance(request, objects) | {"surveyed_m2": surveyed_m2}
+    metadata = provenance(request, [objects]) | {"surveyed_m2": surveyed_m2}
     fields |= _positions(Layer(cells, {}, objects.crs))
     with atomic_geopackage(request.output) as draft:
         write_layer(draft, "quadrats", Layer(cells, fields, objects.crs, metadata))

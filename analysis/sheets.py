@@ -72,7 +72,7 @@ class Sheet:
             return np.ma.filled(column.astype(float), np.nan)
         marks = _marks_in(column) or self._marks
         values = np.full(len(column), np.nan)
-        for row in np.flatnonzero(~self.is_blank(name)):
+        for row in np.flatnonzero(~self.is_blank(name)).tolist():
             values[row] = self._number(row, name, marks)
         return values
 

@@ -53,7 +53,7 @@ def _likeliest_steps(
 ) -> np.ndarray:
     """Return the step that most pairs of objects share, and any that come close."""
     bins = min(_MOST_BINS, math.ceil(2 * reach / blur)) * 2 + 1
-    votes, edges, _ = np.histogram2d(*steps.T, bins, [(-reach, reach)] * 2, weights=weights)
+    votes, (edges, _) = np.histogramdd(steps, bins, [(-reach, reach)] * 2, weights=weights)
     votes = ndimage.gaussian_filter(votes, max(1, blur / (edges[1] - edges[0])), mode="constant")
     rivals, _ = ndimage.label(votes >= 0.8 * votes.max())
     places = ndimage.maximum_position(votes, rivals, range(1, rivals.max() + 1))
@@ -87,7 +87,7 @@ def _overall(before: Marks, after: Marks, tree: KDTree, reach: float, size: floa
     chance = min(0.99, share * len(steps) / len(voters))
     if special.bdtrc(len(set(i[agree])) - 1, len(voters), chance) / share > 0.01:
         raise _not_found("too few objects agree on one")
-    if len(lengths) > 1 and lengths.min() > np.partition(lengths, 1)[1] / 3:
+    if len(lengths) > 1 and lengths.min() > np.partition(lengths, 1)[1] / 2:
         raise _not_found("the objects stand so regularly that several fit")
     return step
 

@@ -28,6 +28,12 @@ _CAPTIONS = {
     "before_m2": "Before (m²)",
     "after_m2": "After (m²)",
     "change_m2": "Change (m²)",
+    "up_to_m2": "Up to (m²)",
+    "shape_index": "Shape index",
+    "count": "Count",
+    "precision": "Precision",
+    "recall": "Recall",
+    "area_f1": "F1",
     "f1": "F1",
     "f1_low": "F1 low",
     "f1_high": "F1 high",
@@ -63,16 +69,24 @@ def plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float) else str(value)
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, column: str = "") -> str:
     """Return a value as a reader wants it: three significant figures, or all of a whole number."""
     value = plain(value)
     if value is None:
         return "–"
+    if column in ("measure", "metric") and value in _CAPTIONS:
+        return _CAPTIONS[value]
     if isinstance(value, float) and value:
+        if abs(value) < 1e-9 and column != "p_value":
+            return "0"
         if abs(value) < 1e-4:
             return f"{value:.1e}"
-        return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
-    return f"{int(value):,}" if isinstance(value, int | float) else value
+        if abs(value) < 100:
+            return f"{value:#.3g}".removesuffix(".")
+    if isinstance(value, str):
+        return value
+    # Four digits may be a year.
+    return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
 
 
 def rows_of(fields: Fields) -> list[Row]:
@@ -108,7 +122,7 @@ class Table:
         names = list(self.rows[0])
         columns = []
         for name in names:
-            cells = [caption(name), *(shown(row[name]) for row in self.rows)]
+            cells = [caption(name), *(shown(row[name], name) for row in self.rows)]
             pad = str.ljust if isinstance(self.rows[0][name], str) else str.rjust
             width = max(map(len, cells))
             columns.append([pad(cell, width) for cell in cells])

@@ -11,7 +11,7 @@ from .accuracy import ratio
 from .charts import Chart, thinned
 from .cover import plot_totals
 from .fields import ALL, ClassNames, Fields, beside, find_field
-from .layers import short_name
+from .layers import file_name
 from .objects import read_survey
 from .observations import read_observations
 from .page import Section
@@ -100,14 +100,16 @@ def validate(request: Validate, feedback: Feedback) -> Result:
         "falls with bias, and can be negative. Bias is mapped minus field.",
     )
     text = (
-        f"The map was compared with {len(area):,} quadrats from {short_name(request.quadrats)}. "
+        f"The map was compared with {len(area):,} quadrats from {file_name(request.quadrats)}. "
         "The dashed line in each chart is 1:1."
     )
     repeated = np.repeat(np.arange(len(area)), len(names))
     own = Layer(quadrats.polygons, observed.own_fields, objects.crs)
     own = own.select(repeated)
     layer = Layer(own.geometries, beside(own.fields, paired, "quadrat"), objects.crs)
-    publish(request, objects, Section("Field validation", [text], [table], charts), table, [layer])
+    publish(
+        request, [objects], Section("Field validation", [text], [table], charts), table, [layer]
+    )
     overall = {row["measure"]: row for row in rows if row["site"] == row["class"] == ALL}
     figures = {
         f"{label.split('_')[0]}_r2": overall.get(label, {}).get("r2_pearson")

@@ -76,6 +76,12 @@ def test_splits_and_merges_keep_the_sums(compare):
     assert [row["fate"] for row in rows[4:]] == ["uncertain"] * 2
 
 
+def test_a_faint_speck_does_not_make_a_split(compare):
+    after = [box(3.5, 0, 4, 1), box(-0.2, 0, 3.4, 2)]
+    _, rows = compare([box(0, 0, 4, 2)], after, later={"score": [0.52, 0.9]}, max_shift=0)
+    assert {row["after_id"]: row["fate"] for row in rows} == {0: "uncertain", 1: "kept"}
+
+
 def test_ground_seen_once_yields_no_births_or_deaths(compare):
     centres, radii = meadow.scatter(np.random.default_rng(0), 60)
     west, east = centres[:, 0] < 40, centres[:, 0] > 20

@@ -40,7 +40,7 @@ def test_the_report_shows_the_imagery_or_does_without(tmp_path):
     tussock.report(tmp_path / "s.gpkg", output=tmp_path / "a.html")
     page = Page(tmp_path / "a.html")
     overview, *gallery = page.photos()
-    assert overview[20, 700] == pytest.approx(probe.SAND, abs=8)
+    assert overview[40, 700] == pytest.approx(probe.SAND, abs=8)
     assert len(gallery) == len(probe.DISCS)
     assert all(one[100, 100] == pytest.approx(probe.LEAF, abs=8) for one in gallery)
     methods = next(text for text in page.texts if text.startswith("Objects were segmented"))
@@ -48,7 +48,7 @@ def test_the_report_shows_the_imagery_or_does_without(tmp_path):
 
     moved = raster.rename(tmp_path / "moved.tif")
     tussock.report(tmp_path / "s.gpkg", output=tmp_path / "b.html")
-    assert Page(tmp_path / "b.html").photos()[0][20, 700] != pytest.approx(probe.SAND, abs=8)
+    assert Page(tmp_path / "b.html").photos()[0][40, 700] != pytest.approx(probe.SAND, abs=8)
     tussock.report(tmp_path / "s.gpkg", output=tmp_path / "c.html", images=moved)
     assert np.array_equal(Page(tmp_path / "c.html").photos()[0], overview)
 
@@ -88,11 +88,10 @@ def test_an_empty_survey_still_has_a_report(tmp_path):
 def test_foreign_checks_and_existing_tables_are_refused(tmp_path):
     plants, output = [box(1, 1, 2, 2)], tmp_path / "r.html"
     survey = meadow.write_survey(tmp_path / "s.gpkg", plants, FIELD)
-    record = meadow.RECORD | {"model": {"sha256": "cd"}}
-    other = meadow.write_survey(tmp_path / "o.gpkg", plants, FIELD, metadata=record)
-    tussock.assess(other, reference=survey, areas="all", output=tmp_path / "a.gpkg")
-    with pytest.raises(InputError, match="another model"):
-        tussock.report(survey, output=output, results=tmp_path / "a.gpkg")
+    other = meadow.write_survey(tmp_path / "o.gpkg", [box(1, 1, 2, 3)], FIELD)
+    tussock.change(other, other, output=tmp_path / "c.gpkg", max_shift=0)
+    with pytest.raises(InputError, match="Run 'change' on them again"):
+        tussock.report(survey, output=output, results=tmp_path / "c.gpkg")
     with pytest.raises(InputError, match="no results"):
         tussock.report(survey, output=output, results=other)
     mine = tmp_path / "cover_and_density.csv"
