@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from rasterio.io import DatasetReader
 
@@ -78,6 +79,17 @@ class Camera:
             return yaw + (roll or 0)
         flight = self.number("FlightYawDegree")
         return self.number("GPSImgDirection") if flight is None else flight
+
+    @property
+    def was_saved_again(self) -> bool:
+        try:
+            taken, saved = (
+                datetime.strptime(self.tags[name], "%Y:%m:%d %H:%M:%S")
+                for name in ("DateTimeOriginal", "DateTime")
+            )
+        except (KeyError, ValueError):
+            return False
+        return saved - taken > timedelta(minutes=1)
 
     @property
     def alteration(self) -> str | None:

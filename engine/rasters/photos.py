@@ -38,6 +38,11 @@ def image_placement(
         return Placement(PIXEL_GRID, Ground(None, gsd), is_photo)
     if camera.heading is None:
         feedback.warning("Photos that record no heading are placed with north at the top.")
+    elif camera.was_saved_again:
+        feedback.warning(
+            f"{name} was saved again after the flight. If it was turned, as photo viewers do, its "
+            "footprint faces the wrong way; counts and areas are not affected."
+        )
     return _footprint(camera, *camera.position, gsd)
 
 

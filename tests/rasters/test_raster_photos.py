@@ -148,6 +148,14 @@ def test_the_footprint_follows_position_and_heading(tmp_path, tags):
         assert (bearing, metres) == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.parametrize(("saved", "warnings"), [("10:00:01", 0), ("18:30:00", 1)])
+def test_a_photo_that_may_have_been_turned_is_named(tmp_path, saved, warnings):
+    times = {"DateTimeOriginal": "2026:06:01 10:00:00", "DateTime": f"2026:06:01 {saved}"}
+    heard = Heard()
+    pixel_size(photo(tmp_path / "a.jpg", **times), height=24, feedback=heard)
+    assert sum("a.jpg was saved again" in warning for warning in heard.warnings) == warnings
+
+
 @pytest.mark.parametrize("gps", [True, False])
 def test_a_folder_is_counted_photo_by_photo(tmp_path, gps):
     photo(tmp_path / "low.JPG", gps=gps)
