@@ -24,6 +24,15 @@ from .files import copy_layer, file_stem, layer_names
 from .loading import load_on_completion
 
 
+def destination_text(value: Any, context: QgsProcessingContext) -> str:
+    """Return where an output is to go, or nothing if it is skipped."""
+    if isinstance(value, QgsProcessingOutputLayerDefinition):
+        value = value.sink
+    if isinstance(value, QgsProperty):
+        value = value.valueAsString(context.expressionContext())[0]
+    return str(value or "")
+
+
 @dataclass(frozen=True)
 class _Destination:
     layer: OutputLayer
@@ -35,13 +44,10 @@ class _Destination:
 
     @classmethod
     def of(cls, layer: OutputLayer, value: Any, context: QgsProcessingContext) -> "_Destination":
-        details = ()
+        details: tuple[Any, ...] = ()
         if isinstance(value, QgsProcessingOutputLayerDefinition):
             details = (value.destinationProject, value.destinationName, value.useRemapping())
-            value = value.sink
-        if isinstance(value, QgsProperty):
-            value = value.valueAsString(context.expressionContext())[0]
-        return cls(layer, str(value or ""), *details)
+        return cls(layer, destination_text(value, context), *details)
 
     @property
     def temporary(self) -> bool:

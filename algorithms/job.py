@@ -22,7 +22,7 @@ from ..jobs.request import Request
 from ..runtime.pythons import Runtime, find_runtime, missing_modules
 from ..runtime.worker import run_in_worker
 from .base import TussockAlgorithm
-from .destinations import LayerOutputs
+from .destinations import LayerOutputs, destination_text
 from .feedback import ProcessingFeedback
 from .forms import definitions, processing_name, shown_parameters
 from .inputs import Inputs, is_verbatim
@@ -137,7 +137,7 @@ class JobAlgorithm(TussockAlgorithm):
             name = processing_name(field, described)
             if described.kind is Kind.GEOPACKAGE_OUT:
                 outputs[field] = layers.geopackage if layers and layers.wanted else None
-            elif described.kind in OUTPUT_KINDS and parameters.get(name):
+            elif described.kind in OUTPUT_KINDS and destination_text(parameters.get(name), context):
                 is_layer = described.kind is Kind.RASTER_OUT
                 convert = self.parameterAsOutputLayer if is_layer else self.parameterAsFileOutput
                 outputs[field] = results[name] = convert(parameters, name, context)

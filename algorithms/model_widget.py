@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from qgis.core import QgsProcessingParameters
-from qgis.gui import (
-    QgsAbstractProcessingParameterWidgetWrapper,
-    QgsGui,
-)
+from processing.gui.wrappers import WidgetWrapper
+from qgis.gui import QgsGui
 from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QToolButton, QWidget
 
 from ..jobs.places import known_models
@@ -32,8 +29,8 @@ class _ModelList(QComboBox):
         super().showPopup()
 
 
-class ModelWrapper(QgsAbstractProcessingParameterWidgetWrapper):
-    """Named in a parameter's metadata. QGIS's registry of widgets would lose the Python half."""
+class ModelWrapper(WidgetWrapper):
+    """Widgets from QGIS's newer registry lose their Python half, so this is of the older kind."""
 
     def __new__(cls, parameter: Any, dialog: Any, *_: int) -> Any:
         if not hasattr(dialog, "childId"):
@@ -43,18 +40,12 @@ class ModelWrapper(QgsAbstractProcessingParameterWidgetWrapper):
             dialog.model, dialog.childId, parameter, dialog.context
         )
 
-    def __init__(self, parameter: Any, dialog: Any, *_: int) -> None:
-        super().__init__(parameter)
-        self.setDialog(dialog)
-
     def createWidget(self) -> QWidget:
         self._list = _ModelList()
-        self._list.editTextChanged.connect(lambda: self.widgetValueHasChanged.emit(self))
         browse = QToolButton()
         browse.setText("…")
         browse.clicked.connect(self._browse)
         widget = QWidget()
-        widget.setToolTip(self.parameterDefinition().toolTip())
         row = QHBoxLayout(widget)
         row.setContentsMargins(0, 0, 0, 0)
         row.addWidget(self._list, 1)
@@ -66,11 +57,8 @@ class ModelWrapper(QgsAbstractProcessingParameterWidgetWrapper):
         if file:
             self._list.setEditText(file)
 
-    def setWidgetValue(self, value: Any, context: Any) -> None:
-        definition = self.parameterDefinition()
-        self._list.setEditText(
-            QgsProcessingParameters.parameterAsString(definition, value, context)
-        )
+    def setValue(self, value: Any) -> None:
+        self._list.setEditText(str(value or ""))
 
-    def widgetValue(self) -> str | None:
+    def value(self) -> str | None:
         return self._list.currentText().strip() or None

@@ -11,6 +11,17 @@ from qgis.core import QgsProject
 
 import tussock
 
+# The desktop would otherwise go online for its news and a font.
+SETTINGS = r"""
+[PythonPlugins]
+processing=true
+any_name=true
+[core]
+httpsfeedqgisorg\disabled=true
+NewsFeed\httpsfeedqgisorg\disabled=true
+[fonts]
+downloadMissingFonts=false
+"""
 MAKE_FILES = """
 import sys, probe
 probe.write_probe(sys.argv[1])
@@ -67,7 +78,7 @@ def profile(tmp_path_factory):
     (default / "python/plugins").mkdir(parents=True)
     (default / "python/plugins/any_name").symlink_to(CHECKOUT)
     (default / "QGIS").mkdir()
-    (default / "QGIS/QGIS3.ini").write_text("[PythonPlugins]\nany_name=true\n")
+    (default / "QGIS/QGIS3.ini").write_text(SETTINGS)
     return folder
 
 
