@@ -26,7 +26,8 @@ from .records import provenance
 from .shift import Marks, Shift, find_shift
 from .tables import Table, plain, shown, write_csv
 
-_WRITTEN_AT_ONCE = 250_000
+# One large write is much faster than several, as GDAL then builds its index in bulk.
+_BYTES_AT_ONCE = 700_000_000
 _SURE_PIXELS, _SIZE_MARGIN, _SCORE_MARGIN = 16, 1.5, 0.3
 
 
@@ -165,13 +166,14 @@ def _fields(fates: Fates, before: Objects, after: Objects, classes: np.ndarray) 
 def _outlines(fates: Fates, before: Placed, after: Objects) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield the later outline of each row, or the earlier where that one tells the rows apart."""
     earlier = (fates.after == NONE) | (fates.fate == codes.MERGED)
-    for start in range(0, max(len(earlier), 1), _WRITTEN_AT_ONCE):
-        some = slice(start, start + _WRITTEN_AT_ONCE)
+    step = math.ceil(_BYTES_AT_ONCE / max(before.objects.mean_bytes, after.mean_bytes, 1))
+    for start in range(0, max(len(earlier), 1), step):
+        some = slice(start, start + step)
         outlines = np.empty(len(earlier[some]), object)
-        outlines[~earlier[some]] = after.encoded(fates.after[some][~earlier[some]])
-        rows = np.flatnonzero(earlier[some])
-        for part in np.array_split(rows, len(rows) // BATCH + 1):
-            outlines[part] = shapely.to_wkb(before.polygons(fates.before[some][part]))
+        for part in np.array_split(np.arange(len(outlines)), len(outlines) // BATCH + 1):
+            old, new = part[earlier[some][part]], part[~earlier[some][part]]
+            outlines[old] = shapely.to_wkb(before.polygons(fates.before[some][old]))
+            outlines[new] = after.encoded(fates.after[some][new])
         yield some, outlines
 
 
@@ -237,6 +239,7 @@ def change(request: Change, feedback: Feedback) -> Result:
             part = {name: values[some] for name, values in fields.items()}
             layer = Layer(outlines, part, after.crs, metadata)
             write_layer(draft, "change", layer, append=some.start > 0)
+            outlines[:] = None
         if request.table:
             write_csv(request.table, fields)
     counts = dict(zip(FATES, np.bincount(fates.fate, minlength=len(FATES)), strict=True))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
-_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
 _MOST_POINTS = 2000
 
 
@@ -43,7 +43,7 @@ def draw(chart: Chart) -> Picture:
     # Imported late, because it takes as long as most analyses do.
     from matplotlib import figure, rc_context, ticker
 
-    legend = {name: _COLOURS[at % len(_COLOURS)] for at, name in enumerate(chart.series)}
+    legend = {name: COLOURS[at % len(COLOURS)] for at, name in enumerate(chart.series)}
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "tussock", "font.size": 10}):
         sheet = figure.Figure(
             (3.9, 3.6 if chart.kind == "agreement" else 2.8), layout="constrained"
@@ -56,6 +56,7 @@ def draw(chart: Chart) -> Picture:
             elif chart.kind == "lines":
                 axes.plot(x, y, color=legend[name], clip_on=False)
             else:
+                axes.yaxis.set_major_locator(ticker.MaxNLocator(5, integer=True))
                 axes.stairs(y, x, color=legend[name], fill=True, alpha=0.25)
                 axes.stairs(y, x, color=legend[name])
         if chart.kind == "agreement":

@@ -1,6 +1,7 @@
 """Attribute fields as users leave them: in any case, with NULLs, and with names that clash."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -27,7 +28,7 @@ def text(value: Any) -> str:
 
 
 def key(value: Any) -> str:
-    return text(value).casefold()
+    return unicodedata.normalize("NFKC", text(value)).casefold()
 
 
 def find_field(

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from ..engine.ground import Ground
+from ..engine.ground import Floats, Ground
 from ..engine.outputs import unwritable
 from ..engine.vectors import Layer, read_encoded, valid_polygons
 from ..errors import InputError
@@ -24,8 +24,24 @@ from .overlay import Indices
 
 BATCH = 20_000
 MOST_OBJECTS = 20_000_000
-_READ_AT_ONCE = 100_000
+_READ_AT_ONCE = 150_000
 _BYTES_IN_MEMORY = 32 << 20
+
+
+class _SmoothGround(Ground):
+    """Fits a plane to the scale, which saves three geodesics for every object of a survey."""
+
+    def metric(self, x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        if len(x) > 100 and np.isfinite(x).all():
+            spans = [(one - one.min()) / (np.ptp(one) or 1) for one in (x, y)]
+            u, v = np.mgrid[0:1:3j, 0:1:3j].reshape(2, -1)
+            exact = np.stack(super().metric(x.min() + u * np.ptp(x), y.min() + v * np.ptp(y)), 1)
+            places = np.c_[np.ones(9), u, v]
+            plane = np.linalg.lstsq(places, exact)[0]
+            if np.abs(places @ plane - exact).max() < 1e-6 * exact.max():
+                a, b, c = (np.c_[np.ones(len(x)), *spans] @ plane).T
+                return a, b, c
+        return super().metric(x, y)
 
 
 class Objects:
@@ -51,7 +67,7 @@ class Objects:
         if like is not None:
             ground = like.ground
         self.crs = ground.crs
-        self.ground: Ground = ground if ground.has_scale else Ground(None, 1)
+        self.ground: Ground = _SmoothGround(ground.crs, ground.metres_per_unit or 1)
         """Without a scale it measures in map units, which is enough for counts and shares."""
         self._fields = {
             name: find_field(header.fields, None, [name], source)
@@ -144,14 +160,19 @@ class Objects:
             "map_area": shapely.area(polygons),
         }
 
+    @property
+    def mean_bytes(self) -> float:
+        return float(self._offsets[-1]) / max(len(self), 1)
+
     def encoded(self, rows: Indices) -> np.ndarray:
+        starts, ends = self._offsets[rows].tolist(), self._offsets[rows + 1].tolist()
         outlines: list[bytes] = []
         # Neighbours in the layer are read together.
-        for run in np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1) if len(rows) else []:
-            start, *_ = offsets = self._offsets[run[0] : run[-1] + 2].tolist()
-            self._outlines.seek(start)
-            data = self._outlines.read(offsets[-1] - start)
-            outlines += [data[a - start : b - start] for a, b in itertools.pairwise(offsets)]
+        breaks = np.flatnonzero(np.diff(rows, prepend=-2, append=-2) != 1).tolist()
+        for first, last in itertools.pairwise(breaks):
+            origin = self._outlines.seek(starts[first])
+            data = self._outlines.read(ends[last - 1] - origin)
+            outlines += [data[starts[at] - origin : ends[at] - origin] for at in range(first, last)]
         return np.fromiter(outlines, object, len(rows))
 
     def polygons(self, rows: Indices) -> np.ndarray:

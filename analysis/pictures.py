@@ -14,7 +14,7 @@ from ..engine.overlay import Colour, draw_outlines
 from ..engine.resampling import resampled
 from ..engine.vectors import Layer
 from ..jobs.feedback import Feedback
-from .charts import Picture
+from .charts import COLOURS, Picture
 from .grids import metres_per_unit
 from .objects import BATCH, Objects
 from .overlay import Indices
@@ -26,10 +26,7 @@ _ON_IMAGERY: list[Colour] = [
     (255, 225, 0), (255, 60, 200), (0, 220, 255), (255, 120, 0),
     (150, 255, 90), (170, 130, 255), (255, 70, 70), (255, 255, 255),
 ]  # fmt: skip
-_ON_PAPER: list[Colour] = [
-    (0, 114, 178), (213, 94, 0), (0, 158, 115), (204, 121, 167),
-    (86, 180, 233), (230, 159, 0), (120, 60, 160), (0, 0, 0),
-]  # fmt: skip
+_ON_PAPER: list[Colour] = [(r, g, b) for r, g, b in (bytes.fromhex(one[1:]) for one in COLOURS)]
 
 
 class _Canvas:

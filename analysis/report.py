@@ -1,5 +1,6 @@
 """The `report` job."""
 
+import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +13,7 @@ from ..engine.mosaic import Mosaic, open_mosaics
 from ..engine.outputs import atomic_file
 from ..errors import InputError, OutputError
 from ..jobs.feedback import Feedback, Result
+from ..jobs.imagery import ImageryRequest
 from ..jobs.parameters import split_layer
 from ..jobs.report import Report
 from .charts import Chart
@@ -42,6 +44,13 @@ def _recorded_images(objects: Objects) -> list[str]:
     return [str(path) for paths in places for path in [*filter(Path.exists, paths)][:1]]
 
 
+def _imagery_settings(request: Report, objects: Objects) -> ImageryRequest:
+    """Read the imagery as it was read for the survey, unless the user now says otherwise."""
+    recorded = objects.metadata.get("imagery", {})
+    names = ImageryRequest.parameters()
+    return ImageryRequest(**{name: getattr(request, name) or recorded.get(name) for name in names})
+
+
 def _pictures(
     objects: Objects,
     surveyed: shapely.Geometry,
@@ -63,7 +72,7 @@ def _illustrations(
     problem = "The imagery was not found."
     try:
         if images:
-            with open_mosaics(images, request, feedback) as mosaics:
+            with open_mosaics(images, _imagery_settings(request, objects), feedback) as mosaics:
                 return _pictures(objects, surveyed, rows, mosaics, feedback)
     except InputError as error:
         if request.images:
@@ -99,18 +108,20 @@ def _distributions(objects: Objects, rows: Indices) -> Section:
     groups = {
         name: rows[objects.classes[rows] == at] for at, name in enumerate(objects.class_names)
     }
-    groups = {name: members for name, members in groups.items() if len(members)}
     summary = [
         {"class": name, "measure": measure, "objects": len(members), "mean": values[members].mean()}
         | {label: np.quantile(values[members], share) for label, share in _QUANTILES.items()}
         for name, members in groups.items()
+        if len(members)
         for measure, values in measures.items()
     ]
     charts = []
     for measure, values in measures.items():
         low, high = np.quantile(values[rows], [0.01, 0.99]) * (0.99, 1.01)
         wide = bool(high > 30 * low)
-        edges = (np.geomspace if wide else np.linspace)(low, high, 31)
+        edges = (np.geomspace if wide else np.linspace)(
+            low, high, min(30, math.isqrt(len(rows)) + 2) + 1
+        )
         shown_at = values.clip(edges[0], edges[-1])
         series = {
             name: (edges, np.histogram(shown_at[at], edges)[0]) for name, at in groups.items()

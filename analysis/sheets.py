@@ -30,7 +30,7 @@ Rows = list[tuple[int, list[str]]]
 
 
 def _bare(cell: str) -> str:
-    return re.sub(r"[\s'’%°]", "", cell).replace("−", "-")
+    return re.sub(r"[\s'’%°]", "", key(cell)).replace("−", "-")
 
 
 def _decimal_mark(bare: str) -> str | None:

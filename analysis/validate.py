@@ -91,7 +91,9 @@ def validate(request: Validate, feedback: Feedback) -> Result:
                 s: thinned(field[at], mapped[at]) for s, at in (groups or {ALL: known}).items()
             }
             unit = caption(label).lower()
-            charts.append(Chart("agreement", f"{name}.", f"Field {unit}", f"Mapped {unit}", series))
+            charts.append(
+                Chart("agreement", f"Class: {name}", f"Field {unit}", f"Mapped {unit}", series)
+            )
 
     table = Table(
         "Agreement with field quadrats",

@@ -86,6 +86,7 @@ def test_sheets_as_people_save_them(validate, text):
         (CLEAN, {"quadrat_crs": "EPSG:32647"}, "No quadrat"),
         (CLEAN, {"quadrat_size": None}, "Side of a quadrat"),
         (CLEAN.replace("a,", "é,"), {"saved_as": "cp1252"}, "CSV UTF-8"),
+        ("x,y,species,count\n1,1,shrub,1\n5,1,Shrubs.,1\n", {}, "looks like"),
         ("", {}, "no columns"),
     ],
 )
