@@ -18,7 +18,8 @@ _BASELINE = "ghost-deeplab"
 DEFAULT_MPX = {_BASELINE: 144, "sprig": 144, "hpa-unet": 16, "vdp-unet": 16, "cryoflora": 144}
 _UNTRAINED = (
     "SAHI's model is untrained. It finds nothing, so it is spared the work on masks and on "
-    "merging them, and a trained one would be slower."
+    "merging them, and a trained one would be slower. By default Ultralytics leaves one core "
+    "idle, so also compare the CPU seconds."
 )
 
 

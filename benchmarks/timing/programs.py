@@ -92,6 +92,8 @@ def deepness(scratch: Path, work: Path, checkout: Path) -> Program:
         "PYTHONPYCACHEPREFIX": str(work / "deepness-bytecode"),
         "QGIS_CUSTOM_CONFIG_PATH": str(scratch / "qgis"),
         "QT_QPA_PLATFORM": "offscreen",
+        # Otherwise QGIS leaves a file of statistics beside the raster.
+        "GDAL_PAM_ENABLED": "NO",
     }
 
     def segment(raster: Path, model: Path) -> Timing:
