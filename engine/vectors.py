@@ -4,6 +4,7 @@ import json
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class Layer:
     def __len__(self) -> int:
         return len(self.geometries)
 
-    @property
+    @cached_property
     def ground(self) -> Ground:
         return Ground(self.crs, self.metadata.get("metres_per_unit"))
 
@@ -46,9 +47,14 @@ class Layer:
         """Reproject. Where either CRS is unknown, the coordinates are taken as they are."""
         if self.crs is None or crs is None or self.crs.equals(crs, ignore_axis_order=True):
             return replace(self, crs=crs)
-        transformer = pyproj.Transformer.from_crs(self.crs, crs, always_xy=True)
+        transformer = _transformer(self.crs, crs)
         moved = shapely.transform(self.geometries, transformer.transform, interleaved=False)
         return replace(self, geometries=moved, crs=crs)
+
+
+@lru_cache(maxsize=8)
+def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
 def read_layer(source: str, preferred: str | None = None, most: int | None = None) -> Layer:
