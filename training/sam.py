@@ -16,7 +16,7 @@ from safetensors import SafetensorError
 from ..errors import DeviceError, ModelError
 
 REPOSITORY = "facebook/sam2.1-hiera-tiny"
-REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
+REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"  # pragma: allowlist secret
 SIDE = 1024
 """The network sees every image scaled to this many pixels across."""
 
