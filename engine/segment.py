@@ -14,7 +14,6 @@ import shapely
 from .. import __version__
 from ..errors import InputError
 from ..jobs.feedback import Feedback, Result
-from ..jobs.imagery import ImageryRequest
 from ..jobs.segment import Segment
 from ..models.load import Model, load_model
 from .blocks import BlockResult
@@ -130,6 +129,7 @@ def _record(
             "resolution_m": images[0].resolution_m,
         },
         "precision": device.precision,
+        "imagery": request.imagery_settings(),
         "rasters": request.located_rasters(),
         "metres_per_unit": images[0].mosaic.ground.metres_per_unit,
     }
@@ -184,7 +184,7 @@ class _Survey:
             __version__,
             self.model.sha256,
             self.model.card.model_dump(),
-            [getattr(request, name) for name in ImageryRequest.parameters() if name != "overwrite"],
+            request.imagery_settings(),
             [
                 image.imagery.shape,
                 tuple(image.transform),

@@ -156,3 +156,7 @@ class Segment(ImageryRequest):
         return [
             str(Path(name).absolute()) if Path(name).exists() else name for name in self.rasters
         ]
+
+    def imagery_settings(self) -> dict[str, object]:
+        names = ImageryRequest.parameters().keys() - {"overwrite"}
+        return {name: getattr(self, name) for name in sorted(names)}
