@@ -140,7 +140,10 @@ def _classes(fates: Fates, before: Objects, after: Objects) -> tuple[list[str], 
         _pick(np.array([[*names].index(key(n)) for n in one.class_names])[one.classes], rows, NONE)
         for one, rows in [(before, fates.before), (after, fates.after)]
     )
-    if len(before.class_names) > 1 or len(after.class_names) > 1:
+    if (
+        all(one.has_classes for one in (before, after))
+        and max(len(one.class_names) for one in (before, after)) > 1
+    ):
         fates.doubt(fates.paired & (earlier != later), codes.RECLASSED)
     return list(names.values()), np.where(later == NONE, earlier, later)
 
@@ -166,7 +169,8 @@ def _fields(fates: Fates, before: Objects, after: Objects, classes: np.ndarray) 
 def _outlines(fates: Fates, before: Placed, after: Objects) -> Iterator[tuple[slice, np.ndarray]]:
     """Yield the later outline of each row, or the earlier where that one tells the rows apart."""
     earlier = (fates.after == NONE) | (fates.fate == codes.MERGED)
-    step = math.ceil(_BYTES_AT_ONCE / max(before.objects.mean_bytes, after.mean_bytes, 1))
+    size = max(one.encoded_sizes.sum() / max(len(one), 1) for one in (before.objects, after))
+    step = math.ceil(_BYTES_AT_ONCE / max(size, 1))
     for start in range(0, max(len(earlier), 1), step):
         some = slice(start, start + step)
         outlines = np.empty(len(earlier[some]), object)

@@ -12,6 +12,7 @@ from .objects import Objects, neighbourhoods, within_extent
 from .overlay import SLIVER, Indices, clip, overlapping_pairs, subdivide, subtract
 
 MOST_ROWS = 3_000_000
+_INTRICATE_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -74,16 +75,35 @@ class _Zones:
         return polygon, self._plot[part], shapely.area(shared)
 
 
+class _Parts:
+    """Objects in simple pieces. An intricate one is cut up only once, as it spans many batches."""
+
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        self._intricate: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def of(self, rows: Indices, near: np.ndarray) -> tuple[np.ndarray, Indices]:
+        """Return pieces and their rows; of intricate objects, only those near the given bounds."""
+        intricate = self._objects.encoded_sizes[rows] > _INTRICATE_BYTES
+        parts, owner = subdivide(self._objects.polygons(rows[~intricate]))
+        found = [(parts, rows[~intricate][owner])]
+        for row in rows[intricate].tolist():
+            if row not in self._intricate:
+                parts = subdivide(self._objects.polygons(np.array([row])))[0]
+                self._intricate[row] = parts, shapely.bounds(parts)
+            parts, bounds = self._intricate[row]
+            parts = parts[within_extent(bounds, near)]
+            found.append((parts, np.full(len(parts), row)))
+        return np.concatenate([one for one, _ in found]), np.concatenate([at for _, at in found])
+
+
 def _add_cover(
-    cover: np.ndarray, objects: Objects, zones: _Zones, rows: Indices, done: Indices
+    cover: np.ndarray, objects: Objects, zones: _Zones, pieces: _Parts, rows: Indices, done: Indices
 ) -> None:
     """Add the ground under `rows` that the objects in `done` have not covered already."""
-    loaded = np.r_[done, rows]
-    parts, owner = subdivide(objects.polygons(loaded))
-    order = np.argsort(owner, kind="stable")
-    parts, row = parts[order], loaded[owner[order]]
-    start = int((owner < len(done)).sum())
-    later, earlier = overlapping_pairs(parts, start)
+    old, new = (pieces.of(some, objects.bounds[rows]) for some in (done, rows))
+    parts, row, start = np.r_[old[0], new[0]], np.r_[old[1], new[1]], len(old[0])
+    later, earlier = overlapping_pairs(parts, start, row)
     alike = objects.classes[row[later]] == objects.classes[row[earlier]]
 
     def shares(pairs: np.ndarray) -> tuple[Indices, Indices, np.ndarray]:
@@ -110,7 +130,7 @@ def plot_totals(
         )
     ground = clip(plots, surveyed)
     ground[shapely.area(ground) < SLIVER * shapely.area(plots)] = shapely.Polygon()
-    zones = _Zones(ground)
+    zones, pieces = _Zones(ground), _Parts(objects)
     measures = {
         "mean_area_m2": objects.area,
         "mean_perimeter_m": objects.perimeter,
@@ -135,7 +155,7 @@ def plot_totals(
             for name, total in sums.items():
                 np.add.at(total, (plot, column), measures[name][inside] * uncut)
         around = within_extent(objects.bounds, objects.bounds[rows])
-        _add_cover(cover, objects, zones, rows, around[done[around]])
+        _add_cover(cover, objects, zones, pieces, rows, around[done[around]])
         done[rows] = True
     means = {name: total / np.where(whole > 0, whole, np.nan) for name, total in sums.items()}
     area = objects.ground.area(ground)

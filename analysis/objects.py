@@ -79,7 +79,8 @@ class Objects:
         weakref.finalize(self, self._outlines.close)
 
         columns = self._read(feedback, shapes)
-        self._offsets = np.r_[0, np.cumsum(columns["bytes"])]
+        self.encoded_sizes = columns["bytes"]
+        self._offsets = np.r_[0, np.cumsum(self.encoded_sizes)]
         self.ids, self.scores, self.truncated = columns["id"], columns["score"], columns["cut"]
         self.bounds, self.centroids = columns["bounds"], columns["centroid"]
         self.map_area, self.area = columns["map_area"], columns["area_m2"]
@@ -159,10 +160,6 @@ class Objects:
             "centroid": shapely.get_coordinates(shapely.centroid(polygons)),
             "map_area": shapely.area(polygons),
         }
-
-    @property
-    def mean_bytes(self) -> float:
-        return float(self._offsets[-1]) / max(len(self), 1)
 
     def encoded(self, rows: Indices) -> np.ndarray:
         starts, ends = self._offsets[rows].tolist(), self._offsets[rows + 1].tolist()

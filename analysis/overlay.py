@@ -12,10 +12,17 @@ SLIVER = 1e-6
 _MOST_VERTICES = 256
 
 
-def overlapping_pairs(polygons: np.ndarray, start: int = 0) -> tuple[Indices, Indices]:
-    """Return the pairs that share area: a later index, rising from `start`, and an earlier one."""
+def overlapping_pairs(
+    polygons: np.ndarray, start: int = 0, owner: Indices | None = None
+) -> tuple[Indices, Indices]:
+    """Return the pairs that share area: a later index, rising from `start`, and an earlier one.
+
+    Pieces of one `owner` are known not to overlap.
+    """
     later, earlier = shapely.STRtree(polygons).query(polygons)
     once = (earlier < later) & (later >= start)
+    if owner is not None:
+        once &= owner[later] != owner[earlier]
     later, earlier = later[once], earlier[once]
     meet = shapely.intersects(polygons[later], polygons[earlier])
     later, earlier = later[meet], earlier[meet]

@@ -32,6 +32,7 @@ def ids(rows, fate, side):
 @pytest.mark.parametrize(("seed", "crs"), [(0, meadow.METRES), (1, 4326), (2, 3857)])
 def test_deaths_are_found_and_flickers_are_not_deaths(compare, monkeypatch, seed, crs):
     monkeypatch.setattr(objects_module, "BATCH", 50)
+    monkeypatch.setattr("tussock.analysis.change._BYTES_AT_ONCE", 100_000)
     rng = np.random.default_rng(seed)
     centres, radii = meadow.scatter(rng, 60)
     role = rng.choice(["stays", "dies", "born", "faint"], len(radii), p=[0.6, 0.1, 0.1, 0.2])

@@ -82,7 +82,7 @@ def test_batches_give_what_a_plain_union_does(run, survey, monkeypatch, seed):
     monkeypatch.setattr(objects_module, "_READ_AT_ONCE", 150)
     rng = np.random.default_rng(seed)
     polygons = meadow.discs(rng.uniform(-1, 21, (400, 2)), rng.uniform(0.1, 1, 400))
-    polygons[7] = meadow.discs([8, 5], 6, 3000)[0].difference(box(7, 4, 9, 6))
+    polygons[7] = meadow.discs([8, 5], 6, 7000)[0].difference(box(7, 4, 9, 6))
     kinds = rng.choice(["a", "shrub"], 400)
     surveyed = meadow.discs([10, 10], 10, 999)[0].difference(box(3, 9, 12, 11))
     plots = meadow.discs(rng.uniform(3, 17, (5, 2)), 5, 300)
