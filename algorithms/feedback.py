@@ -1,9 +1,11 @@
 """A job's messages, progress and cancelling, in Processing's terms."""
 
+import html
+import re
 import time
 from collections.abc import Callable
 
-from qgis.core import QgsProcessingException, QgsProcessingFeedback
+from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QCoreApplication, QEventLoop, QThread
 
 from ..jobs.feedback import Feedback
@@ -31,6 +33,11 @@ class ProcessingFeedback(Feedback):
 
     def warning(self, message: str) -> None:
         self._feedback.pushWarning(self._reword(message))
+
+    def show_tables(self, summary: str) -> None:
+        """The dialog lists the summary among the results, but there its columns do not line up."""
+        if QgsApplication.platform() == "desktop" and re.search(r"\S  +\S", summary):
+            self._feedback.pushFormattedMessage(f"<pre>{html.escape(summary)}</pre>", summary)
 
     def check_cancelled(self) -> None:
         if QThread.currentThread() is QCoreApplication.instance().thread():

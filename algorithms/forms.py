@@ -134,7 +134,8 @@ def _number(name: str, described: Parameter) -> Any:
         number.setMinimum(described.minimum)
     if described.maximum is not None:
         number.setMaximum(described.maximum)
-    number.setMetadata({"widget_wrapper": {"decimals": 4 if described.maximum is None else 2}})
+    coarse = described.maximum is not None or (described.minimum or 0) >= 0.01
+    number.setMetadata({"widget_wrapper": {"decimals": 2 if coarse else 4}})
     return number
 
 

@@ -124,7 +124,7 @@ class JobAlgorithm(TussockAlgorithm):
             results |= layers.deliver(self)
             self._written = layers.files
         feedback.setProgress(100)
-        messages.info(result.summary)
+        messages.show_tables(result.summary)
         figures = {name.upper(): result.values.get(name) for name in self._job.figures}
         return {**results, **figures, SUMMARY: self._reword(result.summary)}
 
@@ -173,4 +173,6 @@ class JobAlgorithm(TussockAlgorithm):
             "--" + field.replace("_", "-"): f"'{described.label}'"
             for field, described in shown_parameters(self._job).items()
         }
-        return re.sub(r"(?<!\S)--[\w-]+", lambda found: captions.get(found[0], found[0]), message)
+        return re.sub(
+            r"(?<![^\s(])--[\w-]+", lambda found: captions.get(found[0], found[0]), message
+        )

@@ -7,6 +7,7 @@ from qgis.core import (
     NULL,
     Qgis,
     QgsCategorizedSymbolRenderer,
+    QgsEditorWidgetSetup,
     QgsFillSymbol,
     QgsGraduatedSymbolRenderer,
     QgsMarkerSymbol,
@@ -16,6 +17,7 @@ from qgis.core import (
     QgsSymbol,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QMetaType
 from qgis.PyQt.QtGui import QColor
 
 # Colours that plants and soil do not have, and that differ for colour-blind eyes too.
@@ -31,7 +33,7 @@ _MEANINGS = {
 }
 _CATEGORY_FIELDS = ("fate", "outcome", "class")
 _OUTLINED_LAYERS = {
-    "surveyed": "#ffffff",
+    "surveyed": "#4363d8",
     "areas": "#42d4f4",
     "review": "#f58231",
     "quadrats": "#f032e6",
@@ -45,9 +47,9 @@ _UNITS = {
     "_ha": "ha",
     "_pct": "%",
 }
+_SPELLINGS = {"id": "ID", "iou": "IoU", "f1": "F1", "r2": "R²", "rmse": "RMSE"}
 _ALIASES = {
     "fid": "",
-    "object_id": "Object ID",
     "score": "Score (0 to 1)",
     "shape_index": "Shape index (1 = disc)",
     "truncated": "Cut by the imagery's edge",
@@ -61,15 +63,18 @@ def alias(field: str) -> str:
     for ending, unit in _UNITS.items():
         if field.endswith(ending):
             return f"{alias(field.removesuffix(ending))} ({unit})"
-    words = field.replace("_", " ")
+    words = " ".join(_SPELLINGS.get(word, word) for word in field.split("_"))
     return words[:1].upper() + words[1:]
 
 
 def apply_style(layer: QgsVectorLayer, kind: str) -> None:
     """`kind` is the layer's name in the job's GeoPackage."""
     names = layer.fields().names()
-    for index, name in enumerate(names):
-        layer.setFieldAlias(index, alias(name))
+    for index, field in enumerate(layer.fields()):
+        layer.setFieldAlias(index, alias(field.name()))
+        if field.type() == QMetaType.Type.Double:  # Shown rounded; the stored value is not.
+            shown = QgsEditorWidgetSetup("Range", {"Precision": 4, "AllowNull": True})
+            layer.setEditorWidgetSetup(index, shown)
     if not layer.isSpatial():
         return
     category = next((name for name in _CATEGORY_FIELDS if name in names), None)
@@ -93,7 +98,7 @@ def categorise(layer: QgsVectorLayer, field: str, values: Iterable[object]) -> N
         for value, colour in zip(values, cycle(_COLOURS))
     ]
     # Without it, an object that the user adds later would be invisible.
-    categories.append(QgsRendererCategory(None, _symbol(layer, "#ffffff"), "other"))
+    categories.append(QgsRendererCategory(None, _symbol(layer, "#9e9e9e"), "other"))
     layer.setRenderer(QgsCategorizedSymbolRenderer(field, categories))
 
 

@@ -2,12 +2,11 @@ import base64
 import http.server
 import os
 import subprocess
-import threading
 import zipfile
 
 import processing
 import pytest
-from processing_kit import CHECKOUT, WORKER, Listener, in_worker, opened
+from processing_kit import CHECKOUT, WORKER, Listener, in_worker, opened, serving
 from qgis.core import QgsNetworkAccessManager, QgsProcessingException, QgsSettings
 
 import tussock
@@ -59,17 +58,15 @@ def proxy():
             asked.append(self.headers["Proxy-Authorization"])
             self.send_error(403)
 
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving(Refusing) as port:
         options = {"Enabled": True, "Type": "HttpProxy", "Host": "127.0.0.1"}
-        options |= {"Port": server.server_port, "User": "field team", "Password": "a@b:c/d"}
+        options |= {"Port": port, "User": "field team", "Password": "a@b:c/d"}
         for name, value in options.items():
             QgsSettings().setValue(f"proxy/proxy{name}", value)
         QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
-        yield asked, f"http://127.0.0.1:{server.server_port}"
+        yield asked, f"http://127.0.0.1:{port}"
         QgsSettings().remove("proxy")
         QgsNetworkAccessManager.instance().setupDefaultProxyAndCache()
-        server.shutdown()
 
 
 def test_setup_goes_through_the_proxy_of_qgis(proxy, monkeypatch):

@@ -4,11 +4,11 @@ import functools
 import http.server
 import math
 import shutil
-import threading
+import urllib.parse
 
 import pytest
 from osgeo import gdal
-from processing_kit import CRS, DISC_AREAS, GSD, column, ground, opened, rectangles
+from processing_kit import CRS, DISC_AREAS, GSD, column, ground, opened, rectangles, serving
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
@@ -106,11 +106,9 @@ def tile_layer(files, tmp_path):
             )
             gdal.Translate(str(tmp_path / f"{ZOOM}/{x}/{y}.png"), tile)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/%7Bz%7D/%7Bx%7D/%7By%7D.png"
+    with serving(handler) as port:
+        url = f"http://127.0.0.1:{port}/%7Bz%7D/%7Bx%7D/%7By%7D.png"
         yield QgsRasterLayer(f"type=xyz&url={url}&zmin={ZOOM}&zmax={ZOOM}", "Flight: May", "wms")
-        server.shutdown()
 
 
 def test_an_xyz_layer(segment, tile_layer):
@@ -124,3 +122,32 @@ def test_an_xyz_layer(segment, tile_layer):
 def test_a_whole_xyz_world_is_refused(segment, tile_layer):
     with pytest.raises(QgsProcessingException, match="Choose an extent"):
         segment(INPUT=tile_layer)
+
+
+CAPABILITIES = """<WMS_Capabilities version="1.3.0" xmlns:xlink="http://www.w3.org/1999/xlink">
+<Capability><Request><GetMap><Format>image/png</Format></GetMap></Request>
+<Layer><Name>ortho</Name><CRS>EPSG:32647</CRS>
+<BoundingBox CRS="EPSG:32647" minx="499000" miny="4318000" maxx="501000" maxy="4320000"/>
+</Layer></Capability></WMS_Capabilities>"""
+
+
+def test_a_wms_layer_is_read_around_the_mask(segment, files, tmp_path):
+    class Service(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            query = dict(urllib.parse.parse_qsl(urllib.parse.urlsplit(self.path).query))
+            body, kind = CAPABILITIES.encode(), "text/xml"
+            if query["REQUEST"] == "GetMap":
+                options = f"-te {query['BBOX'].replace(',', ' ')} -r cubic -dstalpha -of MEM "
+                options += f"-ts {query['WIDTH']} {query['HEIGHT']}"
+                translated(gdal.Warp("", files.discs, options=options), tmp_path / "map.png", "")
+                body, kind = (tmp_path / "map.png").read_bytes(), "image/png"
+            self.send_response(200)
+            self.send_header("Content-Type", kind)
+            self.end_headers()
+            self.wfile.write(body)
+
+    with serving(Service) as port:
+        source = f"url=http://127.0.0.1:{port}/&layers=ortho&styles=&format=image/png&crs={CRS}"
+        layer = QgsRasterLayer(source, "service", "wms")
+        result = segment(INPUT=layer, MASK=rectangles(ground(0, 0, 520, 400)), RESOLUTION=GSD)
+    assert column(result["OUTPUT"], "area_m2") == pytest.approx(DISC_AREAS, rel=0.03)

@@ -77,5 +77,6 @@ def test_results_join_the_project_named_and_styled(segment):
     objects = layers["Objects – discs"]
     assert [one.label() for one in objects.renderer().categories()] == ["shrub", "other"]
     assert objects.attributeAliases()["area_m2"] == "Area (m²)"
+    assert objects.editorWidgetSetup(objects.fields().indexOf("area_m2")).config()["Precision"] == 4
     assert isinstance(layers["Surveyed ground – discs"], QgsVectorLayer)
     assert sum(isinstance(layer, QgsRasterLayer) for layer in layers.values()) == 1

@@ -1,8 +1,11 @@
 """What the tests inside QGIS share. QGIS lacks the worker's packages, so the worker makes files."""
 
+import http.server
 import math
 import os
 import subprocess
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from osgeo import gdal
@@ -66,6 +69,15 @@ def recorded(path, table):
 def processes_mentioning(text):
     listing = subprocess.run(["ps", "-axww", "-o", "pid=,args="], capture_output=True, text=True)
     return [int(line.split()[0]) for line in listing.stdout.splitlines() if text in line]
+
+
+@contextmanager
+def serving(handler):
+    """Serve HTTP on this machine, and yield the port."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()
 
 
 class Listener(QgsProcessingFeedback):
