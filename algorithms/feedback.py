@@ -5,9 +5,10 @@ import re
 import time
 from collections.abc import Callable
 
-from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback
+from qgis.core import QgsApplication, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QCoreApplication, QEventLoop, QThread
 
+from ..errors import TussockError
 from ..jobs.feedback import Feedback
 
 _FIRST_ESTIMATE_SECONDS = 3
@@ -44,7 +45,7 @@ class ProcessingFeedback(Feedback):
             # qgis_process and the Python console run algorithms here, and hear Ctrl-C only so.
             QCoreApplication.processEvents(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
         if self._feedback.isCanceled():
-            raise QgsProcessingException("Cancelled. Nothing was changed.")
+            raise TussockError("Cancelled. Nothing was changed.")
 
     def progress(self, fraction: float, stage: str) -> None:
         self.check_cancelled()

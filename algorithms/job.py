@@ -91,9 +91,11 @@ class JobAlgorithm(TussockAlgorithm):
                 raise self._inputs
             return self._process(self._inputs, parameters, context, feedback)
         except TussockError as error:
-            raise QgsProcessingException(self._reword(str(error))) from None
+            message = self._reword(str(error))
         finally:
             del self._inputs  # Lets go of the files that it holds open.
+        # Raised afresh, since QGIS never frees an exception, nor the layers in its traceback.
+        raise QgsProcessingException(message)
 
     def postProcessAlgorithm(self, context: QgsProcessingContext, _: object) -> dict[str, Any]:
         if context.project() and context.project().thread() is context.thread():
