@@ -13,6 +13,7 @@ class _ModelList(QComboBox):
     def __init__(self) -> None:
         super().__init__()
         self.setEditable(True)
+        self.setMinimumContentsLength(14)
         self.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         self.lineEdit().setPlaceholderText("Choose a model, or an .onnx file")
         self._fill()
