@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 import onnx
 
+from ..engine.devices import reduced_precisions
 from ..engine.imagery import ArrayImagery, Imagery, Window
 from ..engine.mosaic import open_mosaics
-from ..engine.openvino_backend import native_precisions
 from ..engine.outputs import atomic_file
 from ..engine.scale import WorkingImage
 from ..errors import DeviceError
@@ -25,7 +25,7 @@ def accelerate(request: Accelerate, feedback: Feedback) -> Result:
     model = load_model(request.model)
     whole = onnx.load_from_string(find_model(request.model).read_bytes())
     name = read_card(whole).name
-    if not native_precisions():
+    if not reduced_precisions(model):
         raise DeviceError(
             "This processor has no fast reduced precision that Tussock can use, so there is "
             "nothing to check. The model runs in fp32 as it is."

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 import shapely
 
-from ..engine.backend import Backend, usable_cores
+from ..engine.backend import Backend
 from ..engine.blocks import Task
+from ..engine.devices import open_reduced, reduced_precisions
 from ..engine.imagery import Imagery, Window
 from ..engine.onnx_backend import CpuBackend
-from ..engine.openvino_backend import OpenVinoBackend, native_precisions
 from ..engine.sweep import Sweep
 from ..errors import InputError
 from ..models.card import Card
@@ -50,14 +50,16 @@ def checked_card(
             f"The model finds only {count} objects here, and the check needs {FEWEST_OBJECTS}. "
             "Give more imagery; it needs no labels."
         )
-    ranges = _activation_ranges(model, used) if "int8" in native_precisions() else {}
+    candidates = reduced_precisions(model)
+    # What another machine has checked, and this one cannot, still holds.
+    ranges = _activation_ranges(model, used) if "int8" in candidates else model.card.int8_ranges
     model = replace(model, card=model.card.model_copy(update={"int8_ranges": ranges}))
-    checks = {}
-    for precision in native_precisions():
-        backend = OpenVinoBackend(model, precision, usable_cores())
+    checks = dict(model.card.precision_checks)
+    for number, precision in enumerate(candidates, 1):
+        backend = open_reduced(model, precision)
         found = [_polygons(imagery, backend, model.card) for imagery, _ in used]
         checks[precision] = _agreement(found, [polygons for _, polygons in used])
-        progress((1 + len(checks) / len(native_precisions())) / 2)
+        progress((1 + number / len(candidates)) / 2)
     passed = tuple(name for name, check in checks.items() if check["passed"])
     ranges = ranges if "int8" in passed else {}
     return model.card.model_copy(

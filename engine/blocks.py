@@ -88,8 +88,8 @@ class Task:
 def _doubt(probability: Map, block: Window) -> NDArray[np.int64]:
     unsure = (probability > 0.2 * CERTAIN) & (probability < 0.8 * CERTAIN)
     # Every outline passes through such values, but only in a thin line.
-    unsure = cv2.erode(unsure.view(np.uint8), np.ones((3, 3), np.uint8))[1:-1, 1:-1]
-    rows, columns = np.nonzero(unsure)
+    broad = cv2.erode(unsure.view(np.uint8), np.ones((3, 3), np.uint8))[1:-1, 1:-1]
+    rows, columns = np.nonzero(broad)
     cells = ((rows + block.top) // DOUBT_CELL << 32) + (columns + block.left) // DOUBT_CELL
     cells, counts = np.unique(cells, return_counts=True)
     return np.c_[cells >> 32, cells & 0xFFFFFFFF, counts]

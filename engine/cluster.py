@@ -43,7 +43,7 @@ class _Station(distributed.WorkerPlugin):
 
 
 def _process(station: str, index: int, blocks: Panel) -> list[BlockResult]:
-    here = distributed.get_worker().plugins[station]
+    here: Any = distributed.get_worker().plugins[station]
     task, _ = here.local.prepare(index, here.images[index])
     return [result for result in ThreadRunner(task, 1)([blocks]) if result is not None]
 

@@ -7,8 +7,9 @@ import numpy as np
 from ..errors import DeviceError
 from ..models.load import Model
 from .backend import Backend
-from .onnx_backend import CpuBackend, CudaBackend
+from .onnx_backend import CpuBackend, open_cuda
 from .openvino_backend import OpenVinoBackend, native_precisions
+from .threads import default_workers
 
 _TOLERANCE = 0.02
 
@@ -28,9 +29,12 @@ def open_device(model: Model, wanted: str, exact: bool, streams: int) -> tuple[B
     reason = "as asked"
     if wanted != "cpu":
         try:
-            gpu = CudaBackend(model)
+            half = "fp16" in model.card.precisions and not exact
+            gpu = open_cuda(model, half)
             check_against(gpu, CpuBackend(model), model)
-            return gpu, Device("cuda", "fp32", "a trial tile agreed with the CPU")
+            return gpu, Device(
+                "cuda", "fp16" if half else "fp32", "a trial tile agreed with the CPU"
+            )
         except DeviceError as error:
             if wanted == "cuda":
                 raise DeviceError(
@@ -43,6 +47,18 @@ def open_device(model: Model, wanted: str, exact: bool, streams: int) -> tuple[B
             if precision in model.card.precisions:
                 return OpenVinoBackend(model, precision, streams), Device("cpu", precision, reason)
     return CpuBackend(model), Device("cpu", "fp32", reason)
+
+
+def reduced_precisions(model: Model) -> tuple[str, ...]:
+    """Return those that this machine could run the model in."""
+    on_gpu = open_device(model, "auto", True, 1)[1].name == "cuda"
+    return native_precisions() + (("fp16",) if on_gpu else ())
+
+
+def open_reduced(model: Model, precision: str) -> Backend:
+    if precision == "fp16":
+        return open_cuda(model, half=True)
+    return OpenVinoBackend(model, precision, default_workers())
 
 
 def check_against(candidate: Backend, reference: Backend, model: Model) -> None:

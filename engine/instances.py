@@ -44,13 +44,10 @@ class InstanceDecoder:
             place = part.within(window)
             blended, score, class_index = self._blended(sightings, part)
             wins = blended > probability[place]
-            for plane, values in [
-                (probability, blended),
-                (confidence, score),
-                (classes, class_index),
-                (owners, number),
-            ]:
-                np.copyto(plane[place], values, where=wins)
+            np.copyto(probability[place], blended, where=wins)
+            np.copyto(confidence[place], score, where=wins)
+            np.copyto(classes[place], class_index, where=wins)
+            owners[place][wins] = number
         valid = validity(self.grid, window, tiles)
         if valid is not None:
             probability *= valid

@@ -23,7 +23,7 @@ def doubtful_squares(
     shapely.prepare(surveyed)
     doubt[~shapely.contains_xy(surveyed, left + side / 2, top + side / 2)] = 0
     chosen: list[int] = []
-    for at in np.argsort(-doubt, kind="stable"):
+    for at in np.argsort(-doubt, kind="stable").tolist():
         if len(chosen) == count or not doubt[at]:
             break
         if np.all(np.abs(corners[chosen] - corners[at]).max(axis=1) >= _CELLS_PER_SIDE):

@@ -27,12 +27,21 @@ class Tile:
 
 
 def filled(pixels: Pixels) -> NDArray[np.uint8]:
-    """Give missing imagery the mean colour of the rest, since a network takes black for shade."""
+    """Mirror the imagery into its gaps, as at a raster's edge: a network takes black for shade."""
     values, valid = pixels
-    if valid is None:
+    if valid is None or valid.all() or not valid.any():
         return values
-    means = [cv2.mean(band, valid.view(np.uint8))[0] for band in values]
-    return np.where(valid, values, np.array(means, np.uint8)[:, None, None])
+    missing = ~valid
+    # Valid pixels are numbered in reading order, and each gap gets the number of the nearest.
+    _, nearest = cv2.distanceTransformWithLabels(
+        missing.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+    )
+    edge = np.array(np.divmod(np.flatnonzero(valid)[nearest[missing] - 1], valid.shape[1]))
+    rows, columns = np.clip(2 * edge - np.nonzero(missing), 0, np.array(valid.shape)[:, None] - 1)
+    means = np.array([cv2.mean(band, valid.view(np.uint8))[:1] for band in values], np.uint8)
+    values = values.copy()
+    values[:, missing] = np.where(valid[rows, columns], values[:, rows, columns], means)
+    return values
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from .parameters import Kind, parameter
 
 @dataclass(frozen=True, kw_only=True)
 class Accelerate(ImageryRequest):
-    """Let a model run about twice as fast on a CPU, if its results stay the same.
+    """Let a model run about twice as fast, if its results stay the same.
 
-    Runs the model in fp32, bf16 and int8 on imagery that holds at least 300 objects; no labels are
+    Runs the model in fp32 and in each reduced precision that this computer has, on
+    imagery that holds at least 300 objects; no labels are
     needed. A precision is kept if count and total area stay within 0.5% and the mask IoU is at
     least 0.98. Training does this by itself when it has 300 labels.
     """

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import platform
 import sys
+import zlib
 import time
 from pathlib import Path
 
@@ -37,9 +39,9 @@ def known_models() -> dict[str, Path]:
     return models
 
 
-def draft_prefix(process_id: int) -> str:
+def draft_prefix(process_id: int | str) -> str:
     """Return how a process's unfinished outputs are named, so that its parent can tidy up."""
-    return f".tussock-{process_id}-"
+    return f".tussock-{zlib.crc32(platform.node().encode()):x}-{process_id}-"
 
 
 def keep_model(model: Path, name: str | None = None) -> str:

@@ -8,16 +8,22 @@ from ..models.card import Card
 from .batches import PLAIN
 from .crops import Cropper
 from .networks.base import Network
-from .patch import Dataset
+from .patch import Dataset, Patch
 from .recipe import Recipe
 
-_USUAL_SCORE = {"classes": 0.5, "cores": 0.3, "instances": 0.3}
+_USUAL_SCORE = {"classes": 0.5, "cores": 0.4, "instances": 0.3}
+
+
+def _touching(patch: Patch) -> int:
+    one, other = shapely.STRtree(patch.outlines).query(patch.outlines, "dwithin", 1)
+    return len(set(one[one != other]))
 
 
 def first_card(name: str, network: Network, dataset: Dataset, recipe: Recipe) -> Card:
     """Return the card with usual thresholds, which validation then adjusts."""
     tile = network.tile or recipe.crop
     areas = np.concatenate([shapely.area(patch.outlines) for patch in dataset.training])
+    touch = sum(map(_touching, dataset.training)) > 0.08 * len(areas)
     return Card(
         network=name,
         layout=network.layout,
@@ -30,6 +36,9 @@ def first_card(name: str, network: Network, dataset: Dataset, recipe: Recipe) ->
         min_score=_USUAL_SCORE[network.layout],
         # Far below the smallest labels, so that only specks go.
         min_pixels=int(np.clip(np.percentile(areas, 5) / 8, 3, 24)),
+        # Where the labels never touch, a split would nearly always be wrong.
+        core_level=0.55 if touch else 0.25,
+        peak_radius=14 if touch else 0,
         trained_on={
             "training_objects": len(areas),
             "validation_objects": sum(len(patch.outlines) for patch in dataset.validation),

@@ -34,7 +34,7 @@ def recoloured(picture: np.ndarray, strength: Augmentation, rng: np.random.Gener
     if rng.random() < strength.blur_chance:
         soft = cv2.GaussianBlur(picture, (5, 5), rng.uniform(0.5, 1.2))
         # Half the time the other way, since drone imagery is often sharper than the labelled one.
-        amount = rng.choice([1, -rng.uniform(0.5, 1.5)])
+        amount = 1 if rng.random() < 0.5 else -rng.uniform(0.5, 1.5)
         picture = cv2.addWeighted(soft, amount, picture, 1 - amount, 0)
     if strength.noise:
         side = len(picture)

@@ -17,10 +17,10 @@ _NUMBERS_PER_SOURCE = 1 << 24
 
 
 class Crop(NamedTuple):
-    picture: NDArray[np.uint8]
-    classes: NDArray[np.int16]
+    picture: np.ndarray
+    classes: np.ndarray
     instances: np.ndarray
-    cores: NDArray[np.uint8]
+    cores: np.ndarray
 
 
 class Cropper:

@@ -32,6 +32,8 @@ class Plan:
 
     @classmethod
     def of(cls, request: Train, hardware: Hardware) -> "Plan":
+        if len(request.bands) not in (0, 3):
+            raise InputError("The networks take three bands. List three band numbers.")
         source = load_network(find_model(request.start_from)) if request.start_from else None
         name = source[1].network if source else request.network
         kind, switches = network_class(name), checked_switches(name, _pairs(request.switches))

@@ -60,9 +60,9 @@ class Habitat:
         return cls(
             between((205, 190, 160), (170, 125, 90), (140, 140, 138), (105, 88, 70)),
             between((165, 158, 105), (100, 140, 70), (75, 115, 55), (120, 160, 80)),
-            rng.choice([0, rng.random(), 1]),
+            float(rng.choice([0, rng.random(), 1])),
             rng.uniform(0, 4000),
-            rng.choice([0.01, 0.1, 0.2, 0.3]),
+            float(rng.choice([0.01, 0.1, 0.2, 0.3])),
             rng.uniform(0, 0.5),
             tuple(rng.uniform(0.3, 1) * np.array([np.cos(angle), np.sin(angle)])),
             (plant(), plant()),
@@ -79,8 +79,8 @@ def _ground(habitat: Habitat, side: int, rng: np.random.Generator) -> np.ndarray
     shape = side, side
     patches = _texture(shape, 150, rng) + 0.4 * _texture(shape, 25, rng)
     grassy = (patches + 7 * (habitat.grass_share - 0.5) + 0.5).clip(0, 1)[..., None]
-    picture = np.float32(habitat.soil) * (1 - grassy) + np.float32(habitat.grass) * grassy
-    relief = sum(0.03 * _texture(shape, grain, rng) for grain in (1.5, 4, 14, 70))
+    picture = np.array(habitat.soil, "f4") * (1 - grassy) + np.array(habitat.grass, "f4") * grassy
+    relief = 0.03 * np.sum([_texture(shape, grain, rng) for grain in (1.5, 4, 14, 70)], axis=0)
     picture *= (1 + relief)[..., None]
     for _ in range(int(habitat.stones_per_megapixel * side**2 / 1e6)):
         centre, size = rng.uniform(0, side, 2), 2.5 / rng.uniform(0.03, 1) ** 0.6
@@ -154,7 +154,7 @@ def draw_scene(side: int, seed: int, habitat: Habitat | None = None) -> Patch:
         shift = np.multiply(habitat.sun, habitat.plants[kind].height * disc[2])
         place, share = _coverage(shapely.affinity.translate(outline, *shift), side)
         shade[place] = np.maximum(shade[place], share)
-    picture *= 1 - cv2.GaussianBlur(shade, (0, 0), 1.2)[..., None] * np.float32([0.56, 0.54, 0.46])
+    picture *= 1 - cv2.GaussianBlur(shade, (0, 0), 1.2)[..., None] * np.array([0.56, 0.54, 0.46])
     for (disc, kind), outline in zip(stand, outlines, strict=True):
         place, share = _coverage(outline, side)
         foliage = _foliage(place, disc, habitat.plants[kind], habitat.sun, rng)

@@ -21,8 +21,8 @@ LOWEST_SCORE = 0.05
 _MOST_PIXELS_TO_TUNE_ON = 12_000_000
 _CANDIDATES: dict[str, list[float]] = {
     "threshold": [0.3, 0.4, 0.5, 0.6, 0.7],
-    "core_level": [0.4, 0.55, 0.7, 0.85],
-    "peak_radius": [0, 4, 8, 14],
+    "core_level": [0.25, 0.4, 0.55, 0.7, 0.85],
+    "peak_radius": [0, 6, 14, 22],
 }
 
 
@@ -96,7 +96,7 @@ def tuned(
     criterion, backend = criterion or Criterion(), _Remembered(backend)
     patches = sorted(patches, key=lambda patch: not len(patch.outlines))
     sizes = np.cumsum([max(patch.valid.size, card.tile**2) for patch in patches])
-    patches = patches[: max(1, np.searchsorted(sizes, _MOST_PIXELS_TO_TUNE_ON))]
+    patches = patches[: max(1, int(np.searchsorted(sizes, _MOST_PIXELS_TO_TUNE_ON)))]
     usual_score = card.min_score
 
     def trial(settings: dict[str, float]) -> tuple[float, Tally]:

@@ -19,7 +19,7 @@ UNKNOWN = -1
 class Painted:
     picture: NDArray[np.uint8]
     """Rows, columns, bands."""
-    numbers: NDArray[np.int16 | np.float32]
+    numbers: np.ndarray
     """Each pixel's object, counted from 1; 0 for background, or `UNKNOWN`."""
     cores: NDArray[np.uint8]
     classes: NDArray[np.int64]
@@ -27,7 +27,7 @@ class Painted:
     centres: NDArray[np.float64]
     radii: NDArray[np.float64]
     """Of the circle around each object's box."""
-    spots: NDArray[np.float64]
+    spots: NDArray[np.floating]
     """x and y of a lattice of labelled pixels."""
 
 

@@ -15,9 +15,9 @@ from .. import __version__
 from ..analysis.accuracy import Outlines
 from ..analysis.precision import FEWEST_OBJECTS, checked_card, describe
 from ..engine.backend import Backend
+from ..engine.devices import reduced_precisions
 from ..engine.journal import unfinished_folder
 from ..engine.onnx_backend import CpuBackend
-from ..engine.openvino_backend import native_precisions
 from ..engine.outputs import atomic_file
 from ..errors import InputError
 from ..jobs.feedback import Feedback, Result
@@ -143,7 +143,9 @@ def _run(
 
 def _with_precisions(model: Model, dataset: Dataset, feedback: Feedback) -> Card:
     patches = dataset.validation + dataset.training
-    if sum(len(patch.outlines) for patch in patches) < FEWEST_OBJECTS or not native_precisions():
+    if sum(len(patch.outlines) for patch in patches) < FEWEST_OBJECTS or not reduced_precisions(
+        model
+    ):
         return model.card
     samples = (patch.imagery for patch in patches if len(patch.outlines))
     try:

@@ -1,5 +1,7 @@
 """The engine on arrays: whatever the blocks and workers, every object once, whole and valid."""
 
+from itertools import chain
+
 import cv2
 import numpy as np
 import pytest
@@ -11,9 +13,10 @@ from scipy import ndimage
 
 from tussock.engine.blocks import Task
 from tussock.engine.grid import TileGrid
-from tussock.engine.imagery import ArrayImagery, Window
+from tussock.engine.imagery import ArrayImagery, Pixels, Window
 from tussock.engine.sweep import Sweep
 from tussock.engine.threads import ThreadRunner
+from tussock.engine.tiles import filled
 from tussock.models.card import Card
 
 quick = settings(max_examples=25, deadline=None, derandomize=True)
@@ -134,7 +137,7 @@ def test_weights_add_up_to_one_and_cells_and_blocks_cover_once(height, width, ti
     for index in grid.covering(grid.bounds):
         weights[grid.window(index).within(canvas)] += grid.weights(index)
         cells[grid.cell(index).within(canvas)] += 1
-    for block in sum(grid.blocks(70, 40), []):
+    for block in chain(*grid.blocks(70, 40)):
         blocks[block.within(canvas)] += 1
     for total in (weights, cells, blocks):
         np.testing.assert_allclose(total[:height, :width], 1, atol=1e-6)
@@ -210,3 +213,10 @@ def test_each_tile_runs_once_and_empty_ones_not_at_all():
     assert backend.tiles_run == len(task.grid.covering(Window(0, 0, 400, 100)))
     assert strip.bounds == (0, 0, 100, 400)
     assert attributes["truncated"][0]
+
+
+def test_gaps_are_filled_with_the_mirror_image():
+    values, valid = clouds(0, (40, 40), 1), np.zeros((40, 40), bool)
+    valid[8:, :30] = True
+    mirrored = np.pad(values[:, 8:, :30], ((0, 0), (8, 0), (0, 10)), "reflect")
+    assert (filled(Pixels(values * valid, valid)) == mirrored).all()
