@@ -1,8 +1,8 @@
 """The algorithm that is generated from a job's request."""
 
 import inspect
-import re
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ from .inputs import Inputs, is_verbatim
 from .loading import reload_layers
 from .proxies import proxy_variables
 from .suggestions import suggest_layers
+from .wording import reword
 
 SUMMARY = "SUMMARY"
 
@@ -91,7 +92,7 @@ class JobAlgorithm(TussockAlgorithm):
                 raise self._inputs
             return self._process(self._inputs, parameters, context, feedback)
         except TussockError as error:
-            message = self._reword(str(error))
+            message = reword(str(error), self._job)
         finally:
             del self._inputs  # Lets go of the files that it holds open.
         # Raised afresh, since QGIS never frees an exception, nor the layers in its traceback.
@@ -109,7 +110,7 @@ class JobAlgorithm(TussockAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> dict[str, Any]:
-        messages = ProcessingFeedback(feedback, self._reword)
+        messages = ProcessingFeedback(feedback, partial(reword, job=self._job))
         self.check_ready(messages)
         layers = None
         if self._job.layers:
@@ -128,7 +129,7 @@ class JobAlgorithm(TussockAlgorithm):
         feedback.setProgress(100)
         messages.show_tables(result.summary)
         figures = {name.upper(): result.values.get(name) for name in self._job.figures}
-        return {**results, **figures, SUMMARY: self._reword(result.summary)}
+        return {**results, **figures, SUMMARY: reword(result.summary, self._job)}
 
     def _output_paths(
         self, layers: LayerOutputs | None, parameters: dict[str, Any], context: QgsProcessingContext
@@ -168,13 +169,3 @@ class JobAlgorithm(TussockAlgorithm):
 
     def carry_out(self, request: Any, feedback: Feedback) -> Result:
         return run_in_worker(request, self._runtime, feedback, self._proxies)
-
-    def _reword(self, message: str) -> str:
-        """Replace the command line's options with their captions in the dialog."""
-        captions = {
-            "--" + field.replace("_", "-"): f"'{described.label}'"
-            for field, described in shown_parameters(self._job).items()
-        }
-        return re.sub(
-            r"(?<![^\s(])--[\w-]+", lambda found: captions.get(found[0], found[0]), message
-        )

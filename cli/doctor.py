@@ -43,8 +43,7 @@ def doctor(request: Doctor, feedback: Feedback) -> Result:
     report = "\n".join(f"{name}: {fact}" for name, fact in facts.items())
     try:
         _segment_test_image(request.device, feedback)
-        if request.training:
-            _load_training()
+        _load_jobs(request.training)
     except Exception:
         feedback.info(report)  # A bug report needs it most when the test fails.
         raise
@@ -64,15 +63,14 @@ def _segment_test_image(device: str, feedback: Feedback) -> None:
         Segment.call(image, model="tree-crowns", output=output, device=device, feedback=feedback)
 
 
-def _load_training() -> None:
-    modules = [
-        f"..{job.function.split(':')[0]}" for job in JOBS.values() if job.extra == "training"
-    ]
+def _load_jobs(training: bool) -> None:
+    extras = (None, "training") if training else (None,)
     try:
-        for module in modules:
-            importlib.import_module(module, __package__)
+        for job in JOBS.values():
+            if job.extra in extras:
+                importlib.import_module(f"..{job.function.split(':')[0]}", __package__)
     except (ImportError, OSError) as error:
         raise SetupError(
-            f"The packages for training do not load: {error}. In QGIS, run 'Set up Tussock' with "
-            "training ticked; elsewhere, install tussock[training] with pip."
+            f"A package does not load: {error}. In QGIS, run 'Set up Tussock'; elsewhere, install "
+            f"{'tussock[training]' if training else 'tussock'} with pip."
         ) from error

@@ -11,7 +11,7 @@ from .request import Request
 class Setup(Request):
     """Install the private Python in which QGIS runs Tussock's jobs.
 
-    Needed once. It downloads about 330 MB and takes 1 GB in your user folder. It needs no
+    Needed once. It downloads about 380 MB and takes 1.2 GB in your user folder. It needs no
     administrator rights, follows QGIS's proxy settings and leaves QGIS's own Python as it is.
 
     Run it again to change your choices. The earlier installation stays in use until the new one

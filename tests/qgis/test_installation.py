@@ -82,7 +82,7 @@ def test_setup_goes_through_the_proxy_of_qgis(proxy, monkeypatch):
     assert set(asked) == {"Basic " + base64.b64encode(b"field team:a@b:c/d").decode()}
 
 
-@pytest.mark.skipif(not os.environ.get("TUSSOCK_TEST_DOWNLOADS"), reason="downloads 660 MB")
+@pytest.mark.skipif(not os.environ.get("TUSSOCK_TEST_DOWNLOADS"), reason="downloads 700 MB")
 def test_the_zip_in_a_clean_profile(qgis_process, monkeypatch, tmp_path):
     scene = "from tussock.training.scenes import write_practice_scene as write; import pathlib, sys"
     in_worker(f"{scene}; write(pathlib.Path(sys.argv[1]))", tmp_path)

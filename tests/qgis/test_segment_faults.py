@@ -77,6 +77,7 @@ def test_a_damaged_model(segment, earlier, tmp_path):
         ({"INPUT": "absent.tif"}, "'Orthomosaic'.*does not exist"),
         ({"MODEL": None}, "'Model'.*is required.*tree-crowns"),
         ({"BANDS": "red"}, "must be a number"),
+        ({"BANDS": "1, 2, 7"}, "Correct 'Red, green and blue bands'"),
     ],
 )
 def test_bad_settings(segment, setting, message):
