@@ -36,7 +36,9 @@ def filled(pixels: Pixels) -> NDArray[np.uint8]:
     _, nearest = cv2.distanceTransformWithLabels(
         missing.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    edge = np.array(np.divmod(np.flatnonzero(valid)[nearest[missing] - 1], valid.shape[1]))
+    edge = np.array(
+        np.divmod(np.flatnonzero(valid)[nearest[missing].astype(int) - 1], valid.shape[1])
+    )
     rows, columns = np.clip(2 * edge - np.nonzero(missing), 0, np.array(valid.shape)[:, None] - 1)
     means = np.array([cv2.mean(band, valid.view(np.uint8))[:1] for band in values], np.uint8)
     values = values.copy()

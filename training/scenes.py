@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .patch import Patch
 
 KINDS = ("bush", "cushion")
-_PRACTICE_PIXEL_M = 0.05
+PRACTICE_PIXEL_M = 0.05
 Colour = tuple[float, float, float]
 
 
@@ -181,7 +181,7 @@ def write_practice_scene(folder: Path, seed: int = 0, side: int = 2000) -> Path:
     from ..engine.vectors import Layer, write_layer
 
     scene, crs, raster = draw_scene(side, seed), pyproj.CRS("EPSG:32647"), folder / "ortho.tif"
-    transform = rasterio.Affine(_PRACTICE_PIXEL_M, 0, 490_000, 0, -_PRACTICE_PIXEL_M, 4_319_000)
+    transform = rasterio.Affine(PRACTICE_PIXEL_M, 0, 490_000, 0, -PRACTICE_PIXEL_M, 4_319_000)
     profile = {"crs": crs.to_wkt(), "transform": transform, "tiled": True, "compress": "deflate"}
     with (
         atomic_file(raster) as draft,
