@@ -1,11 +1,11 @@
 """Where Tussock keeps a user's own files."""
 
 import os
-import shutil
 import platform
+import shutil
 import sys
-import zlib
 import time
+import zlib
 from pathlib import Path
 
 PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
