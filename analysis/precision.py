@@ -1,5 +1,6 @@
 """Finding out whether a model gives the same objects in reduced precision."""
 
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ from .accuracy import area_tally
 
 FEWEST_OBJECTS = 300
 _ENOUGH_OBJECTS = 1000
+_SECONDS_FOR_MORE_OBJECTS = 20
 _MOST_DIFFERENCE = 0.005
 _LEAST_IOU = 0.98
 _CALIBRATION_TILES = 32
@@ -39,11 +41,12 @@ def checked_card(
 ) -> Card:
     """Return the card with the precisions that pass on these samples, which need no labels."""
     exact, used, count = CpuBackend(model), [], 0
+    deadline = time.monotonic() + _SECONDS_FOR_MORE_OBJECTS
     for imagery in samples:
         used.append((imagery, _polygons(imagery, exact, model.card)))
         count += len(used[-1][1])
         progress(min(1, count / _ENOUGH_OBJECTS) / 2)
-        if count >= _ENOUGH_OBJECTS:
+        if count >= (_ENOUGH_OBJECTS if time.monotonic() < deadline else FEWEST_OBJECTS):
             break
     if count < FEWEST_OBJECTS:
         raise InputError(

@@ -48,8 +48,10 @@ class Hardware:
         return cls("cuda", gpus, min(8, max(1, usable_cores() // gpus - 1)))
 
     def suited(self, recipe: Recipe) -> Recipe:
-        """A GPU takes a larger batch in the same time."""
-        return replace(recipe, batch=4 * recipe.batch) if self.device == "cuda" else recipe
+        """A GPU takes a larger batch, and all layers, in the same time."""
+        if self.device == "cpu":
+            return recipe
+        return replace(recipe, batch=4 * recipe.batch, trains_early_layers=True)
 
     @property
     def name(self) -> str:
@@ -87,6 +89,8 @@ def fit(
             for _ in range(_HELD_OUT_BATCHES)
         ]
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for layer in network.early_layers():
+            layer.requires_grad_(recipe.trains_early_layers)
         stream = CropStream(cropper, recipe, seed)
         with _reporter(progress, hardware) as report, warnings.catch_warnings(action="ignore"):
             _trainer(recipe, hardware, checkpoint.parent).fit(

@@ -42,6 +42,8 @@ class Recipe:
     frozen_share: float = 0
     """The encoder is frozen for this share of the run."""
     frozen_batch: int | None = None
+    trains_early_layers: bool = True
+    """They see the most pixels and have the least to learn, so a CPU's time is better spent."""
     mosaic_until: float = 1
     accumulate: int = 1
     clip_norm: float | None = 10

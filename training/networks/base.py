@@ -65,6 +65,10 @@ class Network(nn.Module, ABC):
         """Load published encoder weights, from `folder` if given. Return whether any fit."""
         return False
 
+    def early_layers(self) -> list[nn.Module]:
+        """Return the first layers, which a recipe may leave as they were pretrained."""
+        return []
+
     def explained_layer(self) -> nn.Module:
         """Return the layer whose maps Grad-CAM weighs."""
         return [layer for layer in self.modules() if isinstance(layer, nn.Conv2d)][-2]

@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-import timm
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..recipe import Recipe
 from .folding import Foldable, fixed_conv, without_idle_taps
-from .layers import ConvNorm, DilatedConv, ImageNetScale, SqueezeExcite, enlarged, spatial_mean
+from .layers import ConvNorm, ImageNetScale, SqueezeExcite, enlarged, spatial_mean
+from .mobilenet import mobilenet
 from .pretrained import MOBILENET_V2, load_weights
 from .semantic import PAPER_AUGMENTATION, Classifier, SemanticNetwork
 from .taps import enlarged_mean, spread_taps, tap_matrix, tap_weights
@@ -22,18 +22,6 @@ _DEEP, _WIDTH, _SKIP = 320, 256, 48
 
 def _conv(inputs: int, outputs: int, kernel: int = 1, dilation: int = 1) -> ConvNorm:
     return ConvNorm(inputs, outputs, kernel, nn.ReLU, dilation=dilation, bias=True)
-
-
-def _mobilenet() -> nn.Module:
-    encoder = timm.create_model(
-        "mobilenetv2_100", features_only=True, output_stride=_STRIDE, out_indices=(1, 4)
-    )
-    for name, conv in list(encoder.named_modules()):
-        if isinstance(conv, nn.Conv2d) and conv.dilation == (2, 2):
-            width = conv.groups
-            dilated = DilatedConv(width, width, 3, padding=2, dilation=2, groups=width, bias=False)
-            encoder.set_submodule(name, dilated)
-    return encoder
 
 
 class _Ghost(nn.Module):
@@ -166,7 +154,7 @@ class GhostDeepLab(SemanticNetwork):
     def __init__(self, classes: int, *, cse: bool = True, ghost: bool = True) -> None:
         super().__init__()
         self.scale = ImageNetScale()
-        self.encoder = _mobilenet()
+        self.encoder = mobilenet()
         self.pyramid = _Pyramid(ghost)
         self.skip = _conv(24, _SKIP)
         self.fusion = _Fusion(cse)

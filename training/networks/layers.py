@@ -18,6 +18,19 @@ class DilatedConv(nn.Conv2d):
             return super().forward(x.float()).to(x.dtype)
 
 
+class StridedDepthwise(nn.Conv2d):
+    """Trains at stride 1 and keeps every second pixel, which gives the same numbers.
+
+    In the CPU's mixed precision, the gradient of the strided form takes ten times as long.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (x.requires_grad and torch.is_autocast_enabled("cpu")):
+            return super().forward(x)
+        dense = F.conv2d(x, self.weight, self.bias, 1, self.padding, 1, self.groups)
+        return dense[..., ::2, ::2].contiguous(memory_format=torch.channels_last)
+
+
 class ConvNorm(nn.Module):
     """A convolution, a batch norm and an optional activation."""
 

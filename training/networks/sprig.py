@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import ClassVar
 
-import timm
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,6 +11,7 @@ from ..losses import cross_entropy, known_mean
 from ..recipe import Augmentation, Recipe
 from .base import Batch, Network
 from .layers import ConvNorm, ImageNetScale, Residual
+from .mobilenet import mobilenet
 from .pretrained import MOBILENET_V2, load_weights
 
 _ENCODER_GROUPS = 5
@@ -58,19 +58,20 @@ class Sprig(Network):
             learning_rate=2e-3,
             weight_decay=0.02,
             average_decay=0.998,
+            trains_early_layers=False,
             augmentation=Augmentation(paste_chance=0.3),
         )
     }
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        mobilenet = timm.create_model("mobilenetv2_100")
+        whole = mobilenet()
         self.scale = ImageNetScale()
         self.encoder = nn.ModuleDict(
             {
-                "conv_stem": mobilenet.conv_stem,  # type: ignore[dict-item]
-                "bn1": mobilenet.bn1,  # type: ignore[dict-item]
-                "blocks": mobilenet.blocks[:_ENCODER_GROUPS],  # type: ignore[dict-item,index]
+                "conv_stem": whole.conv_stem,  # type: ignore[dict-item]
+                "bn1": whole.bn1,  # type: ignore[dict-item]
+                "blocks": whole.blocks[:_ENCODER_GROUPS],  # type: ignore[dict-item,index]
             }
         )
         self.context = nn.Sequential(_context(96, 2), _context(96, 3))
@@ -86,6 +87,10 @@ class Sprig(Network):
     def load_pretrained(self, folder: Path | None) -> bool:
         load_weights(self.encoder, MOBILENET_V2, folder)
         return True
+
+    def early_layers(self) -> list[nn.Module]:
+        stem, norm, blocks = self.encoder.children()
+        return [stem, norm, *list(blocks.children())[:2]]
 
     def explained_layer(self) -> nn.Module:
         return self.quarter.mix
