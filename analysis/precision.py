@@ -28,6 +28,7 @@ _SECONDS_FOR_MORE_OBJECTS = 20
 _MOST_DIFFERENCE = 0.005
 _LEAST_IOU = 0.98
 _CALIBRATION_TILES = 32
+Ranges = dict[str, tuple[float, float]]
 
 
 def _polygons(imagery: Imagery, backend: Backend, card: Card) -> np.ndarray:
@@ -55,19 +56,29 @@ def checked_card(
         )
     candidates = reduced_precisions(model)
     # What another machine has checked, and this one cannot, still holds.
-    ranges = _activation_ranges(model, used) if "int8" in candidates else model.card.int8_ranges
-    model = replace(model, card=model.card.model_copy(update={"int8_ranges": ranges}))
-    checks = dict(model.card.precision_checks)
+    checks, ranges = dict(model.card.precision_checks), model.card.int8_ranges
     for number, precision in enumerate(candidates, 1):
-        backend = open_reduced(model, precision)
-        found = [_polygons(imagery, backend, model.card) for imagery, _ in used]
-        checks[precision] = _agreement(found, [polygons for _, polygons in used])
+        for tried in _range_choices(model, used) if precision == "int8" else [ranges]:
+            ranges = tried
+            trial = replace(model, card=model.card.model_copy(update={"int8_ranges": ranges}))
+            backend = open_reduced(trial, precision)
+            found = [_polygons(imagery, backend, model.card) for imagery, _ in used]
+            checks[precision] = _agreement(found, [polygons for _, polygons in used])
+            if checks[precision]["passed"]:
+                break
         progress((1 + number / len(candidates)) / 2)
     passed = tuple(name for name, check in checks.items() if check["passed"])
     ranges = ranges if "int8" in passed else {}
     return model.card.model_copy(
         update={"precisions": passed, "precision_checks": checks, "int8_ranges": ranges}
     )
+
+
+def _range_choices(model: Model, used: list[tuple[Imagery, np.ndarray]]) -> list[Ranges]:
+    """All dense convolutions; failing that, only the 3 × 3 ones, which stand rounding best."""
+    ranges, graph = _activation_ranges(model, used), onnx.load_from_string(model.graph)
+    spatial = {node.input[0]: ranges[node.input[0]] for node in dense_convolutions(graph, 3)}
+    return [ranges, spatial] if 0 < len(spatial) < len(ranges) else [ranges]
 
 
 def _agreement(found: list[np.ndarray], expected: list[np.ndarray]) -> dict[str, Any]:
@@ -84,9 +95,7 @@ def _agreement(found: list[np.ndarray], expected: list[np.ndarray]) -> dict[str,
     }
 
 
-def _activation_ranges(
-    model: Model, used: list[tuple[Imagery, np.ndarray]]
-) -> dict[str, tuple[float, float]]:
+def _activation_ranges(model: Model, used: list[tuple[Imagery, np.ndarray]]) -> Ranges:
     """Measure what the dense convolutions take in, on tiles around objects."""
     graph = onnx.load_from_string(model.graph)
     names = list(dict.fromkeys(node.input[0] for node in dense_convolutions(graph)))

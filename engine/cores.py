@@ -8,34 +8,29 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..models.card import Card
 from .regions import CERTAIN, Labels, Map, components
 
 CORE_DEPTH = 24
 """A core map reaches 1 at an object's middle, or this many pixels inside a larger object."""
 _FALLING_STEPS = 36
 _STEPS = 64
-SPLIT_HALO = _STEPS + 1
-
-_LOWEST_PEAK = int(0.15 * CERTAIN)
-# Two tops that a dip no deeper than this connects are one.
-_SHALLOW_DIP = int(0.03 * CERTAIN)
+_PEAK_RADIUS = 16
+SPLIT_HALO = _PEAK_RADIUS + _STEPS + 1
+_LOWEST_SEED = 0.05
 
 
-def split_by_cores(foreground: NDArray[np.bool_], core: Map, card: Card) -> Labels:
-    """Label all but a halo of `SPLIT_HALO + card.peak_radius` pixels."""
-    radius = card.peak_radius
-    seeds = core > int(card.core_level * CERTAIN)
-    if radius:
-        highest = cv2.dilate(core, np.ones((2 * radius + 1,) * 2, np.uint8))
-        seeds |= (highest - core <= _SHALLOW_DIP) & (core > _LOWEST_PEAK)
-        seeds, foreground, core = (_trimmed(plane, radius) for plane in (seeds, foreground, core))
-    seeds = seeds & foreground
+def split_by_cores(foreground: NDArray[np.bool_], core: Map, share: float) -> Labels:
+    """Label all but a halo. Objects grow from where the core is above this share of its peak."""
+    # Relative to the peak, since a network that is unsure of an object lowers all of its core.
+    peaks = cv2.dilate(core, np.ones((2 * _PEAK_RADIUS + 1,) * 2, np.uint8))
+    levels = np.maximum(peaks // 64 * round(64 * share), int(_LOWEST_SEED * CERTAIN))
+    foreground, core, levels = (_trimmed(one, _PEAK_RADIUS) for one in (foreground, core, levels))
+    seeds = foreground & (core > levels)
     labels = components(seeds)
     unclaimed = foreground & ~seeds
     unclaimed[[0, -1]] = unclaimed[:, [0, -1]] = False
-    _flood(labels, unclaimed, np.ascontiguousarray(core), card.core_level)
-    labels, unclaimed = _trimmed(labels, SPLIT_HALO), _trimmed(unclaimed, SPLIT_HALO)
+    _flood(labels, unclaimed, np.ascontiguousarray(core), share)
+    labels, unclaimed = _trimmed(labels, _STEPS + 1), _trimmed(unclaimed, _STEPS + 1)
     if unclaimed.any():
         labels = labels.copy()
         labels[unclaimed] = components(np.ascontiguousarray(unclaimed))[unclaimed] + labels.max()

@@ -23,7 +23,7 @@ class MapDecoder:
 
     @property
     def halo(self) -> int:
-        return SPLIT_HALO + self.card.peak_radius if self.card.layout == "cores" else 0
+        return SPLIT_HALO if self.card.layout == "cores" else 0
 
     @property
     def _planes(self) -> int:
@@ -65,7 +65,7 @@ class MapDecoder:
         inner = window.within(wide)
         classes, best = _likeliest([plane[inner] for plane in class_maps])
         if self.card.layout == "cores":
-            labels = split_by_cores(foreground, maps[-1], self.card)
+            labels = split_by_cores(foreground, maps[-1], self.card.core_share)
             probability = probability[inner]
             return Regions(labels, probability, probability, maps[-1][inner], classes)
         if classes is None:

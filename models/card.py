@@ -47,10 +47,8 @@ class Card(BaseModel):
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     min_score: Share = 0.0
     min_pixels: int = Field(default=3, ge=1)
-    core_level: Share = 0.7
-    """Ground where the core map is above this is never divided between objects."""
-    peak_radius: int = Field(default=8, ge=0, le=24)
-    """A lower peak starts an object if it is the highest within this many pixels; 0 for never."""
+    core_share: Share = 0.5
+    """Objects are parted where the core map falls below this share of its nearby peak."""
 
     precisions: tuple[str, ...] = ()
     """Reduced precisions that export showed to give the same objects as fp32."""

@@ -12,7 +12,7 @@ from .graph import GraphEditor
 _FEWEST_INPUTS, _FEWEST_OUTPUTS = 16, 16
 
 
-def dense_convolutions(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+def dense_convolutions(model: onnx.ModelProto, least_kernel: int = 1) -> list[onnx.NodeProto]:
     shapes = {tensor.name: tensor.dims for tensor in model.graph.initializer}
     return [
         node
@@ -21,6 +21,7 @@ def dense_convolutions(model: onnx.ModelProto) -> list[onnx.NodeProto]:
         and (shape := shapes.get(node.input[1]))
         and shape[0] >= _FEWEST_OUTPUTS
         and shape[1] >= _FEWEST_INPUTS
+        and shape[-1] >= least_kernel
     ]
 
 

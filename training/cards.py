@@ -37,8 +37,7 @@ def first_card(name: str, network: Network, dataset: Dataset, recipe: Recipe) ->
         # Far below the smallest labels, so that only specks go.
         min_pixels=int(np.clip(np.percentile(areas, 5) / 8, 3, 24)),
         # Where the labels never touch, a split would nearly always be wrong.
-        core_level=0.55 if touch else 0.25,
-        peak_radius=14 if touch else 0,
+        core_share=0.5 if touch else 0.2,
         trained_on={
             "training_objects": len(areas),
             "validation_objects": sum(len(patch.outlines) for patch in dataset.validation),

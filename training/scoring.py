@@ -21,8 +21,7 @@ LOWEST_SCORE = 0.05
 _MOST_PIXELS_TO_TUNE_ON = 12_000_000
 _CANDIDATES: dict[str, list[float]] = {
     "threshold": [0.3, 0.4, 0.5, 0.6, 0.7],
-    "core_level": [0.25, 0.4, 0.55, 0.7, 0.85],
-    "peak_radius": [0, 6, 14, 22],
+    "core_share": [0.2, 0.35, 0.5, 0.65, 0.8],
 }
 
 

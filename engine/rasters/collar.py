@@ -80,7 +80,7 @@ class _Regions:
         for steps, tolerance in (_FRINGE - 2, 16), (2, 56 if self._lossy else 16):
             faint = _within(values, self._colour, tolerance).view(np.uint8)
             for _ in range(steps):
-                collar, before = cv2.dilate(collar, _SQUARE) & faint, collar
+                collar, before = np.minimum(cv2.dilate(collar, _SQUARE), faint), collar
                 if np.array_equal(collar, before):
                     break
         return cv2.morphologyEx(collar, cv2.MORPH_CLOSE, _SQUARE) if self._lossy else collar

@@ -132,7 +132,7 @@ class Joined:
         filled = np.zeros(window.shape, bool)
         top, left, bottom, right = self._edges
         near = (top < window.bottom) & (bottom > window.top)
-        for index in np.flatnonzero(near & (left < window.right) & (right > window.left)):
+        for index in np.flatnonzero(near & (left < window.right) & (right > window.left)).tolist():
             place = self._places[index]
             shared = place.intersection(window)
             target = shared.within(window)

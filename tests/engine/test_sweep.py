@@ -97,7 +97,7 @@ def test_blocks_and_workers_do_not_change_the_result(
     card, backend = {
         "one class": (card_for(min_pixels=1), BandsAsMaps(1, 0.2)),
         "two classes": (card_for(classes=("a", "b"), threshold=0.8), BandsAsMaps(2, 0.2)),
-        "cores": (card_for("cores", peak_radius=seed % 6), BandsAsMaps(2, 0.2)),
+        "cores": (card_for("cores", core_share=seed % 10 / 10), BandsAsMaps(2, 0.2)),
         "instances": (card_for("instances"), BlobsAsInstances()),
     }[kind]
     valid = clouds(seed + 1, shape, 12)[0] > 20 if seed % 2 else None
