@@ -110,9 +110,9 @@ class LayerOutputs:
                     )
             taken.append((file, table))
 
-    def deliver(self, algorithm: Any) -> dict[str, str]:
+    def deliver(self, algorithm: Any, written: Sequence[str]) -> dict[str, str]:
         """Return the algorithm's results, and have QGIS load those that the user wants to see."""
-        written = layer_names(self.geopackage)
+        first = layer_names(self.geopackage)[0]
         results = {}
         for rank, one in enumerate(self._all):
             if one.layer.name not in written:
@@ -129,7 +129,7 @@ class LayerOutputs:
                 load_on_completion(
                     self._context, result, one.project, one.layer, one.title or title, -rank
                 )
-            whole_file = rank == 0 and self._direct and written[0] == one.layer.name
+            whole_file = rank == 0 and self._direct and first == one.layer.name
             results[one.layer.qgis_name] = str(self.geopackage) if whole_file else result
         return results
 

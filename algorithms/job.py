@@ -122,9 +122,10 @@ class JobAlgorithm(TussockAlgorithm):
             dir=QgsProcessingUtils.tempFolder(context), ignore_cleanup_errors=True
         ) as scratch:
             values = inputs.values(Path(scratch), feedback)
-            result = self.carry_out(self._job(**values, **outputs, overwrite=True), messages)
+            request = self._job(**values, **outputs, overwrite=True)
+            result = self.carry_out(request, messages)
         if layers and layers.wanted:
-            results |= layers.deliver(self)
+            results |= layers.deliver(self, request.written_layers())
             self._written = layers.files
         feedback.setProgress(100)
         messages.show_tables(result.summary)

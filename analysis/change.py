@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ..engine.outputs import atomic_geopackage
+from ..engine.geopackage import atomic_geopackage
 from ..engine.vectors import Layer, read_encoded, write_layer
 from ..errors import InputError
 from ..jobs.change import Change

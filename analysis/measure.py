@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
+from ..engine.geopackage import atomic_geopackage
 from ..engine.ground import MEASURES
-from ..engine.outputs import atomic_geopackage
 from ..engine.vectors import Layer, valid_polygons, write_layer
 from ..jobs.feedback import Feedback, Result
 from ..jobs.measure import Measure

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from ..engine.outputs import atomic_geopackage
+from ..engine.geopackage import atomic_geopackage
 from ..engine.vectors import Layer, write_layer
 from ..errors import InputError
 from ..jobs.feedback import Feedback, Result

@@ -9,7 +9,7 @@ import numpy as np
 import pyogrio
 
 from .. import __version__
-from ..engine.outputs import atomic_geopackage
+from ..engine.geopackage import atomic_geopackage
 from ..engine.vectors import GDAL_ERRORS, Layer, recorded_metadata, write_layer
 from ..errors import InputError
 from ..jobs.assess import Assess

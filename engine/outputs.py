@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -15,7 +15,7 @@ from ..jobs.places import draft_prefix
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
+def draft_of(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned_drafts(path.parent)
@@ -48,30 +48,6 @@ def unwritable(path: Path | str, cause: Exception) -> OutputError:
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which replaces `path` if the block succeeds."""
-    with _draft_of(path) as draft:
+    with draft_of(path) as draft:
         yield draft
         os.replace(draft, path)
-
-
-def _copy_database(source: Path, target: Path) -> None:
-    def refuse_to_wait(status: int, *_: int) -> None:
-        if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
-            raise sqlite3.OperationalError("another program has locked it")
-
-    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
-        old.backup(new, progress=refuse_to_wait)
-
-
-@contextmanager
-def atomic_geopackage(path: Path) -> Iterator[Path]:
-    """Like `atomic_file`, but the draft starts with the layers that `path` already has."""
-    with _draft_of(path) as draft:
-        extends = path.exists() and path.stat().st_size > 0
-        if extends:
-            _copy_database(path, draft)
-        yield draft
-        if extends:
-            # One transaction, where a rename would strand the journal of a QGIS that has it open.
-            _copy_database(draft, path)
-        else:
-            os.replace(draft, path)

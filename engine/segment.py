@@ -18,9 +18,10 @@ from ..jobs.segment import Segment
 from ..models.load import Model, load_model
 from .blocks import BlockResult
 from .devices import Device
+from .geopackage import atomic_geopackage
 from .imagery import Window
 from .journal import Journal
-from .outputs import atomic_file, atomic_geopackage
+from .outputs import atomic_file
 from .probability import probability_writer
 from .review import doubtful_squares
 from .scale import WorkingImage, open_images

@@ -160,3 +160,24 @@ def write_layer(
             )
     except GDAL_ERRORS as error:
         raise unwritable(f"the layer '{name}'", error) from error
+
+
+def copy_layer(source: Path, name: str, target: Path) -> None:
+    """Stream a layer into another GeoPackage, replacing a layer of that name."""
+    with (
+        warnings.catch_warnings(),
+        pyogrio.open_arrow(source, layer=name, return_fids=True) as (info, rows),
+    ):
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        crs = _known_crs(info["crs"])
+        pyogrio.write_arrow(
+            rows,
+            target,
+            layer=name,
+            driver="GPKG",
+            geometry_name=info["geometry_name"] or None,
+            geometry_type=info["geometry_type"],
+            crs=crs and _definition(crs),
+            layer_metadata={_METADATA_KEY: json.dumps(recorded_metadata(str(source), name))},
+            layer_options={"OVERWRITE": "YES"},
+        )

@@ -74,6 +74,10 @@ class Request:
         result: Result = function(self, feedback or Feedback())
         return result
 
+    def written_layers(self) -> list[str]:
+        """Any other layer of the output is left from earlier, and is no result of this request."""
+        return [layer.name for layer in self.layers]
+
     def input_files(self) -> list[Path]:
         return [Path(split_layer(str(value))[0]) for value in self._values_of(SOURCE_KINDS)]
 

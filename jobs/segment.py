@@ -151,6 +151,9 @@ class Segment(ImageryRequest):
         advanced=True,
     )
 
+    def written_layers(self) -> list[str]:
+        return [name for name in super().written_layers() if name != "review" or self.review_areas]
+
     def located_rasters(self) -> list[str]:
         """Return the rasters as they can be found from any folder."""
         return [

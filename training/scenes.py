@@ -177,7 +177,8 @@ def write_practice_scene(folder: Path, seed: int = 0, side: int = 2000) -> Path:
     import pyproj
     import rasterio
 
-    from ..engine.outputs import atomic_file, atomic_geopackage
+    from ..engine.geopackage import atomic_geopackage
+    from ..engine.outputs import atomic_file
     from ..engine.vectors import Layer, write_layer
 
     scene, crs, raster = draw_scene(side, seed), pyproj.CRS("EPSG:32647"), folder / "ortho.tif"

@@ -47,6 +47,14 @@ def test_a_rerun_keeps_other_layers_and_updates_the_project(segment, survey, tmp
     assert opened(result["OUTPUT"]).featureCount() == shown.featureCount() == 2
 
 
+def test_an_earlier_review_layer_stays_but_is_no_result(segment, survey, tmp_path):
+    output = Path(shutil.copy(survey, tmp_path))
+    copy_layer(Path(survey), "surveyed", output, "review")
+    result = segment(OUTPUT=str(output))
+    assert layer_names(output) == ["objects", "surveyed", "review"]
+    assert not result.get("REVIEW")
+
+
 def test_an_output_never_replaces_an_input(segment, survey, tmp_path):
     mask = str(tmp_path / "mask.geojson")
     processing.run("native:savefeatures", {"INPUT": rectangles(ground(0, 0, 9, 9)), "OUTPUT": mask})

@@ -10,8 +10,8 @@ import shapely
 from scipy.spatial import KDTree
 
 from ... import __version__
+from ...engine.geopackage import atomic_geopackage
 from ...engine.imagery import Imagery
-from ...engine.outputs import atomic_geopackage
 from ...engine.vectors import Layer, valid_polygons, write_layer
 from ...errors import InputError
 from ...jobs.feedback import Feedback, Result
