@@ -16,6 +16,7 @@ from .graph import GraphEditor, dimensions, real_inputs
 
 _SLICES_SINCE_OPSET = 13
 _LONGEST_VALUE = 100_000
+_BACKGROUND_NAMES = ("background", "bg")
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,9 @@ def _trial(model: onnx.ModelProto, bands: int, tile: int) -> dict[str, np.ndarra
     image = real_inputs(model)[0]
     dtype = helper.tensor_dtype_to_np_dtype(image.type.tensor_type.elem_type)
     noise = np.random.default_rng(0).random((dimensions(image)[0] or 1, bands, tile, tile))
+    if dtype.kind != "f" and dtype != np.uint8:
+        raise ModelError(f"it takes {dtype} values. Export it again with a float32 input.")
+    noise *= 255 if dtype == np.uint8 else 1
     outputs = session.run(None, {image.name: noise.astype(dtype)})
     return dict(zip((output.name for output in model.graph.output), outputs, strict=True))
 
@@ -122,24 +126,26 @@ def _class_maps(
     editor = GraphEditor(model)
     maps, classes = [], []
     threshold = float(keys.get("seg_thresh") or 0.5)
-    for index, (tensor, output) in enumerate(outputs.items()):
+    named = keys.get("class_names")
+    # An output without names of its own is a by-product of training, such as torchvision's "aux".
+    heads = len(named) if isinstance(named, list) and named and isinstance(named[0], dict) else 1
+    for index, (tensor, output) in enumerate(list(outputs.items())[:heads]):
         if output.ndim == 3:
             tensor = editor.append("Unsqueeze", tensor, editor.constant([1], np.int64))
-        count = output.shape[1] if output.ndim == 4 else 1
-        are_logits = output.dtype.kind == "f" and (output.min() < -0.01 or output.max() > 1.01)
-        names = _names(keys, index, count)
-        if count == 1:
-            maps.append(editor.append("Sigmoid", tensor) if are_logits else tensor)
-            classes.append(names[-1])
-            continue
-        if are_logits:
-            tensor = editor.append("Softmax", tensor, axis=1)
-        maps.append(_without_background(editor, tensor, count))
-        classes += names[1:count]
-        # Deepness also takes the likeliest class, so a lower threshold has no effect there.
-        threshold = max(threshold, 0.5)
-    editor.set_outputs([editor.append("Concat", *maps, axis=1) if maps[1:] else maps[0]])
-    size = next(iter(outputs.values())).shape[-1]
+            output = output[:, None]
+        tensor, names = _targets(editor, tensor, output, _names(keys, index, output.shape[1]))
+        maps.append(tensor)
+        classes += names
+        if output.shape[1] > 1:
+            # Deepness also takes the likeliest class, so a lower threshold has no effect there.
+            threshold = max(threshold, 0.5)
+    tensor = editor.append("Concat", *maps, axis=1) if maps[1:] else maps[0]
+    first = next(iter(outputs.values()))
+    is_shared = _are_logits(first) or np.allclose(first.sum(axis=1), 1, atol=0.01)
+    if classes[1:] and (maps[1:] or not is_shared):
+        tensor = _only_likeliest(editor, tensor, len(classes))
+    editor.set_outputs([tensor])
+    size = min(first.shape[-1], tile)
     # A size that divides the tile is a coarser map; any other is its middle, as in Deepness.
     covered = tile if tile % size == 0 else size
     card = Card(
@@ -154,7 +160,44 @@ def _class_maps(
     return Adapted(model, card, context=(tile - covered) // 2)
 
 
-def _without_background(editor: GraphEditor, tensor: str, count: int) -> str:
+def _are_logits(output: np.ndarray) -> bool:
+    return output.dtype.kind == "f" and bool(output.min() < -0.01 or output.max() > 1.01)
+
+
+def _targets(
+    editor: GraphEditor, tensor: str, output: np.ndarray, names: list[str]
+) -> tuple[str, list[str]]:
+    """Return one output as a probability map for each class but the background, and their names."""
+    count = output.shape[1]
+    if count == 1 and (output.dtype.kind == "f" or len(names) == 1):
+        return editor.append("Sigmoid", tensor) if _are_logits(output) else tensor, names[-1:]
+    names = names[:count] if count > 1 else names
+    is_background = [name.strip("_ ").lower() in _BACKGROUND_NAMES for name in names]
+    background = is_background.index(True) if any(is_background) else 0
+    kept = [index for index in range(len(names)) if index != background]
+    if count == 1:
+        numbers = editor.constant(np.reshape(kept, (1, -1, 1, 1)), np.int64)
+        tensor = editor.append("Cast", tensor, to=onnx.TensorProto.INT64)
+        tensor = editor.append("Equal", tensor, numbers)
+    else:
+        if _are_logits(output):
+            tensor = editor.append("Softmax", tensor, axis=1)
+        if background == 0:
+            tensor = _without_first(editor, tensor, count)
+        else:
+            tensor = editor.append("Gather", tensor, editor.constant(kept, np.int64), axis=1)
+    return editor.append("Cast", tensor, to=onnx.TensorProto.FLOAT), [names[at] for at in kept]
+
+
+def _only_likeliest(editor: GraphEditor, tensor: str, count: int) -> str:
+    """The engine adds up the classes, which is wrong for probabilities that are independent."""
+    likeliest = editor.append("ArgMax", tensor, axis=1)
+    numbers = editor.constant(np.arange(count).reshape(1, -1, 1, 1), np.int64)
+    chosen = editor.append("Equal", likeliest, numbers)
+    return editor.append("Mul", tensor, editor.append("Cast", chosen, to=onnx.TensorProto.FLOAT))
+
+
+def _without_first(editor: GraphEditor, tensor: str, count: int) -> str:
     last = editor.producer(tensor)
     over_classes = last and last.op_type == "Softmax" and [a.i for a in last.attribute] == [1]
     if last and over_classes and count == 2:

@@ -48,6 +48,8 @@ class GraphEditor:
     def take_bytes(self) -> None:
         """Accept 0 to 255 as uint8, a quarter of the bytes to copy, in place of 0 to 1."""
         tensor = self._image.type.tensor_type
+        if tensor.elem_type == TensorProto.UINT8:
+            return
         if tensor.elem_type != TensorProto.FLOAT:
             self.prepend("Cast", to=tensor.elem_type)
         self.prepend("Mul", self.constant(1 / 255))

@@ -82,6 +82,62 @@ def test_deepness_models_in_their_many_forms(segment, tmp_path, form):
     assert (largest.x, largest.y) == pytest.approx(probe.TRANSFORM @ (300, 241), abs=0.002)
 
 
+GROUND_FIRST = np.concatenate([0 * GREEN, GREEN])
+SOFTMAX = make_node("Softmax", ["logit"], ["probability"], axis=1)
+
+
+@pytest.mark.parametrize(
+    ("names", "weight", "last"),
+    [
+        (["shrub", "_Background_"], GROUND_FIRST[::-1], SOFTMAX),
+        (
+            ["soil", "shrub", "tree"],
+            GROUND_FIRST[[0, 1, 0]],
+            make_node("ArgMax", ["logit"], ["n"], axis=1),
+        ),
+        (["soil", "shrub", "shrub"], GROUND_FIRST[[0, 1, 1]], SIGMOID),
+    ],
+    ids=["background last", "class numbers", "independent classes of one name"],
+)
+def test_classes_however_a_model_gives_them(segment, tmp_path, names, weight, last):
+    metadata = {"class_names": json.dumps(names)}
+    model = onnx.load(green_model(tmp_path / "m.onnx", [last], metadata, weight=weight))
+    model.graph.output[0].ClearField("type")
+    onnx.save(model, tmp_path / "m.onnx")
+    objects = segment(tmp_path / "m.onnx")
+    assert objects.fields["class"].tolist() == ["shrub"] * 5
+    assert objects.fields["area_m2"].sum() == pytest.approx(sum(probe.disc_areas()), rel=0.005)
+
+
+@pytest.mark.parametrize("names", [{"0": 7}, [{"0": 7}, {"0": 7}]], ids=["aux", "two heads"])
+def test_several_outputs_are_not_added_up(segment, tmp_path, names):
+    nodes = [make_node("Conv", ["image", "weight"], ["logit"]), SIGMOID]
+    nodes.append(make_node("Sigmoid", ["logit"], ["aux"]))
+    metadata, outputs = {"class_names": json.dumps(names)}, ["probability", "aux"]
+    path = tmp_path / "m.onnx"
+    objects = segment(
+        probe.write_graph(path, nodes, {"weight": GREEN}, outputs, metadata, (1, 3, 64, 64))
+    )
+    assert objects.fields["class"].tolist() == ["7"] * 5
+    assert sorted(objects.fields["area_m2"]) == pytest.approx(probe.disc_areas(), rel=0.01)
+
+
+def test_a_model_that_takes_bytes_gets_them(segment, tmp_path):
+    model = onnx.load(green_model(tmp_path / "m.onnx", [SIGMOID], {}, weight=GREEN / 255))
+    model.graph.node.insert(0, make_node("Cast", ["bytes"], ["image"], to=onnx.TensorProto.FLOAT))
+    model.graph.input[0].name = "bytes"
+    model.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
+    onnx.save(model, tmp_path / "m.onnx")
+    areas = segment(tmp_path / "m.onnx").fields["area_m2"]
+    assert sorted(areas) == pytest.approx(probe.disc_areas(), rel=0.01)
+
+
+@pytest.mark.parametrize("shape", [(1, 64, 64, 3), (1, 3, 64, 96)])
+def test_other_input_layouts_are_refused(segment, tmp_path, shape):
+    with pytest.raises(ModelError, match="square tiles"):
+        segment(green_model(tmp_path / "m.onnx", [SIGMOID], {}, shape=shape))
+
+
 def test_deepness_standardisation_is_applied(segment, tmp_path):
     # The weights are right only for (value - mean) / deviation.
     metadata = {"standardization_mean": "[0.5, 0.75, 0]", "standardization_std": "[0.5, 1, 1]"}
