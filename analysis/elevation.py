@@ -8,10 +8,9 @@ import rasterio.features
 import shapely
 from rasterio.windows import Window
 
-from ..engine.vectors import Layer
+from ..engine.vectors import Layer, moved
 from ..errors import InputError
 from ..jobs.feedback import Feedback
-from .layers import moved
 
 _BLOCK = 1024
 # Photogrammetry software fills holes with -9999, -10000 or -32767, and may not declare it.

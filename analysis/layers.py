@@ -8,7 +8,7 @@ import pyogrio
 import pyproj
 import shapely
 
-from ..engine.vectors import Layer, read_encoded, valid_polygons
+from ..engine.vectors import Layer, moved, read_encoded, valid_polygons
 from ..errors import InputError
 from ..jobs.parameters import LAYER_SEPARATOR, split_layer
 
@@ -51,17 +51,6 @@ def read_features(source: str, preferred: str | None = None, with_fids: bool = F
             )
     geometries = shapely.from_wkb(layer.geometries, on_invalid="fix")
     return replace(layer, geometries=geometries, fields=fields)
-
-
-def moved(layer: Layer, crs: pyproj.CRS | None, source: str) -> Layer:
-    """Reproject, and refuse coordinates that the layer's own CRS cannot hold."""
-    result = layer.to_crs(crs)
-    if np.isinf(shapely.bounds(result.geometries)).any():
-        raise InputError(
-            f"The coordinates in {source} do not fit its CRS. Assign the right CRS, and check "
-            "that x and y are not swapped."
-        )
-    return result
 
 
 def no_polygons(source: str) -> InputError:

@@ -14,12 +14,12 @@ import shapely
 
 from ..engine.ground import Floats, Ground
 from ..engine.outputs import unwritable
-from ..engine.vectors import Layer, read_encoded, valid_polygons
+from ..engine.vectors import Layer, moved, read_encoded, valid_polygons
 from ..errors import InputError
 from ..jobs.feedback import Feedback
 from ..jobs.survey import SurveyRequest
 from .fields import CLASS_FIELDS, UNNAMED, ClassNames, find_field, numbers
-from .layers import moved, no_polygons, parse_crs, read_surveyed
+from .layers import no_polygons, parse_crs, read_surveyed
 from .overlay import Indices
 
 BATCH = 20_000

@@ -10,14 +10,14 @@ import numpy as np
 import pyogrio
 import shapely
 
-from ..engine.vectors import GDAL_ERRORS, Layer, valid_polygons
+from ..engine.vectors import GDAL_ERRORS, Layer, moved, valid_polygons
 from ..errors import InputError
 from ..jobs.feedback import Feedback
 from ..jobs.parameters import split_layer
 from ..jobs.quadrats import QuadratRequest
 from .fields import key
 from .grids import squares
-from .layers import moved, parse_crs, read_features
+from .layers import parse_crs, read_features
 from .objects import Objects
 from .overlay import clip
 from .sheets import TEXT_SUFFIXES, Sheet, read_sheet

@@ -1,7 +1,7 @@
 """Areas and lengths in metres on the ellipsoid, whatever the CRS and its unit."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyproj
@@ -12,6 +12,11 @@ from ..errors import InputError
 
 Floats = NDArray[np.float64]
 MEASURES = ("area_m2", "perimeter_m", "shape_index", "diameter_m")
+
+
+@lru_cache(maxsize=16)
+def transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
 @dataclass(frozen=True)

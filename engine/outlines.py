@@ -49,7 +49,7 @@ def outline(pieces: Pieces, width: int, card: Card) -> Objects:
     is_large = pieces.sums[:, 1:].sum(axis=1) >= card.min_pixels
     pieces = pieces.select(~pieces.is_open & is_large & (_scores(pieces) >= card.min_score))
     pixels, sides = np.divmod(pieces.keys, 4)
-    leaders, remaining = _cycles(_successors(pieces.keys, width))
+    leaders, remaining = cycles(successors_of(pieces.keys, width))
 
     # An object's first crack is the top of its first pixel, so its outer ring comes first.
     rings = np.flatnonzero(leaders == np.arange(len(leaders)))
@@ -76,7 +76,7 @@ def outline(pieces: Pieces, width: int, card: Card) -> Objects:
     )
 
 
-def _successors(keys: NDArray[np.int64], width: int) -> NDArray[np.intp]:
+def successors_of(keys: NDArray[np.int64], width: int) -> NDArray[np.intp]:
     """Walk clockwise: round the same pixel if possible, else straight on, else to the diagonal."""
     sides, pixels = keys & 3, keys & ~3
     steps = 4 * (OUTWARD @ (width, 1))
@@ -90,7 +90,7 @@ def _successors(keys: NDArray[np.int64], width: int) -> NDArray[np.intp]:
     return successors
 
 
-def _cycles(successors: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def cycles(successors: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Return each item's lowest cycle member and the steps left to it, by doubling the stride."""
     # Leader in the high half and steps in the low half, so that one minimum settles both.
     best = np.arange(len(successors)) << 32

@@ -15,9 +15,12 @@ from .regions import CERTAIN, Regions, linked_groups
 
 OUTWARD = np.array([(-1, 0), (0, 1), (1, 0), (0, -1)])
 """The step in rows and columns across each side: top, right, bottom, left."""
-_SETTLED, _TOUCHES, _CONTINUES = 0, 1, 2
+_SETTLED, _TOUCHES, CONTINUES = 0, 1, 2
 # Keeping vertices off the pixel centres keeps rings from touching, and so valid.
 _NEAREST = 0.02
+FEWEST_CRACKS_TO_JOIN = 100_000
+MOST_CRACKS = 20_000_000
+"""Of what is still unfinished. Outlining takes about 250 bytes for each."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Pieces:
         same_row = keys[shared] // (4 * width) == keys[twins] // (4 * width)
         has_twin &= same_row | (keys[shared] % 2 == 0)
         shared, twins = shared[has_twin], twins[has_twin]
-        continues = seams[shared] == _CONTINUES
+        continues = seams[shared] == CONTINUES
         groups = linked_groups(len(sums), owners[shared[continues]], owners[twins[continues]])
         owners = groups[owners]
         seams[shared] = _SETTLED
@@ -127,7 +130,7 @@ def cut_pieces(
     meets_object = label[outside] > 0
     meets_edge = np.zeros(len(at), bool) if valid is None else ~valid.ravel()[outside]
     reach[meets_object | meets_edge] = 0.5
-    kinds = np.where(label[outside] == label[inside], _CONTINUES, _TOUCHES)
+    kinds = np.where(label[outside] == label[inside], CONTINUES, _TOUCHES)
     seams = (kinds * (meets_object & ~is_own[outside])).astype(np.int8)
 
     classes = 0 if regions.classes is None else regions.classes.ravel()[pixels]

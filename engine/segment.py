@@ -18,6 +18,7 @@ from ..jobs.segment import Segment
 from ..models.load import Model, load_model
 from .blocks import BlockResult
 from .devices import Device
+from .footprint import Footprint
 from .geopackage import atomic_geopackage
 from .imagery import Window
 from .journal import Journal
@@ -26,7 +27,7 @@ from .probability import probability_writer
 from .review import doubtful_squares
 from .scale import WorkingImage, open_images
 from .summary import summarise
-from .surveyed import Footprint, area_in_pixels, requested_area
+from .surveyed import area_in_pixels, requested_area
 from .sweep import Sweep
 from .vectors import Layer, write_layer
 from .workers import LocalWorkers, Workers
@@ -73,6 +74,13 @@ def _check(images: list[WorkingImage], model: Model, request: Segment, feedback:
     first = images[0]
     if len({image.crs is None for image in images}) > 1:
         raise InputError("Some rasters are georeferenced and some are not. Run them separately.")
+    for image in images[1:]:
+        corner = Layer(image.to_map(shapely.points([[0, 0]])), {}, image.crs).to_crs(first.crs)
+        if not np.isfinite(shapely.bounds(corner.geometries)).all():
+            raise InputError(
+                f"{image.mosaic.name} lies too far from {first.mosaic.name} to share its CRS. Run "
+                "them separately."
+            )
     if request.probability and len(images) > 1:
         raise InputError("A probability raster needs a single mosaic. Run these one at a time.")
     if (request.min_area or 0) > (request.max_area or math.inf):
@@ -163,7 +171,7 @@ class _Survey:
         task, runner = self.workers.prepare(index, image)
         if (journal := self._journal(index)) is not None:
             runner = journal.around(runner)
-        footprint, doubts = Footprint(), self.doubts.setdefault(index, [])
+        footprint, doubts = Footprint(image.imagery.shape[1]), self.doubts.setdefault(index, [])
         with ExitStack() as stack:
             takers: list[Callable[[BlockResult], None]] = [footprint.add]
             if self.probability:
@@ -207,6 +215,12 @@ class _Survey:
 
     def surveyed(self, blank: Layer) -> Layer:
         seen = {index: shape for index, shape in self.footprints.items() if not shape.is_empty}
+        if not seen:
+            where = "" if self.areas[0] is None else " inside the extent or mask"
+            raise InputError(
+                f"There is no imagery{where}: every pixel is transparent or no-data. Check the "
+                "raster's alpha band and no-data value, and the place."
+            )
         shapes = np.array(
             [self._placed(index, np.array([shape]), blank)[0] for index, shape in seen.items()],
             object,

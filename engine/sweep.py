@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from ..errors import InputError
 from .blocks import BlockResult, Task
 from .imagery import Window
 from .outlines import Objects, outline
-from .pieces import Pieces
+from .pieces import FEWEST_CRACKS_TO_JOIN, MOST_CRACKS, Pieces
 from .threads import Panel, Runner, ThreadRunner
 
 _BLOCK_SIDE = 1536
 _PANEL_WIDTH = 12288
 _FEWEST_BLOCKS = 16
-_FEWEST_CRACKS_TO_JOIN = 100_000
 
 
 def box(window: Window) -> shapely.Polygon:
@@ -69,7 +69,7 @@ class Sweep:
                         waiting.append(result.pieces)
                         new_cracks += len(result.pieces.keys)
                     # Waiting for as many again keeps the time linear, even for one huge object.
-                    if new_cracks > max(old_cracks, _FEWEST_CRACKS_TO_JOIN):
+                    if new_cracks > max(old_cracks, FEWEST_CRACKS_TO_JOIN):
                         yield self._join(waiting)
                         new_cracks, old_cracks = 0, len(waiting[0].keys)
                     progress(min(1, done / total))
@@ -80,6 +80,12 @@ class Sweep:
         """Return the finished objects, and leave the open pieces in `waiting`."""
         width = self.task.grid.shape[1]
         pieces = Pieces.joined(waiting, width)
+        if len(pieces.keys) > MOST_CRACKS:
+            raise InputError(
+                f"The model joins so much into one object that its outline is over {MOST_CRACKS:,} "
+                "pixels long, the limit. Check on a small extent that the model suits this "
+                "imagery; if it does, survey the mosaic in separate files."
+            )
         waiting[:] = [pieces.select(pieces.is_open)]
         return outline(pieces, width, self.task.card)
 

@@ -4,7 +4,7 @@ import json
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,11 @@ import shapely
 
 from ..errors import InputError
 from ..jobs.parameters import LAYER_SEPARATOR, split_layer
-from .ground import Ground
+from .ground import Ground, transformer
 from .outputs import unwritable
 
 _METADATA_KEY = "TUSSOCK"
+_LONGEST_EDGE_M, _EARTH_RADIUS_M = 200, 6_371_000
 GDAL_ERRORS = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError)
 
 
@@ -47,14 +48,32 @@ class Layer:
         """Reproject. Where either CRS is unknown, the coordinates are taken as they are."""
         if self.crs is None or crs is None or self.crs.equals(crs, ignore_axis_order=True):
             return replace(self, crs=crs)
-        transformer = _transformer(self.crs, crs)
-        moved = shapely.transform(self.geometries, transformer.transform, interleaved=False)
-        return replace(self, geometries=moved, crs=crs)
+        divided = _with_short_edges(self.geometries, self.crs)
+        placed = shapely.transform(divided, transformer(self.crs, crs).transform, interleaved=False)
+        return replace(self, geometries=placed, crs=crs)
 
 
-@lru_cache(maxsize=8)
-def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+def moved(layer: Layer, crs: pyproj.CRS | None, source: str) -> Layer:
+    """Reproject, and refuse coordinates that the layer's own CRS cannot hold."""
+    result = layer.to_crs(crs)
+    if np.isinf(shapely.bounds(result.geometries)).any():
+        raise InputError(
+            f"The coordinates in {source} do not fit its CRS. Assign the right CRS, and check "
+            "that x and y are not swapped."
+        )
+    return result
+
+
+def _with_short_edges(geometries: np.ndarray, crs: pyproj.CRS) -> np.ndarray:
+    """An edge that is straight in one CRS is curved in another: by metres, over kilometres."""
+    metres = crs.axis_info[0].unit_conversion_factor * (_EARTH_RADIUS_M if crs.is_geographic else 1)
+    step, lengths = _LONGEST_EDGE_M / metres, shapely.length(geometries)
+    long = np.flatnonzero(lengths > 2 * step)
+    # GEOS would drop a part of an invalid polygon.
+    long = long[shapely.is_valid(geometries[long])]
+    divided = geometries.copy()
+    divided[long] = shapely.segmentize(geometries[long], np.maximum(step, lengths[long] / 1000))
+    return divided
 
 
 def read_layer(source: str, preferred: str | None = None, most: int | None = None) -> Layer:

@@ -1,14 +1,13 @@
 """Several files of one survey on one grid."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyproj
 import shapely
 from rasterio.transform import Affine
 
+from ..ground import transformer
 from ..imagery import Imagery, Pixels, Window
 from ..resampling import interpolated
 from .placement import Placement
@@ -17,17 +16,13 @@ _ADJACENT_PIXELS = 2
 _ALIGNED_PIXELS = 0.05
 
 
-@functools.lru_cache(16)
-def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
-    return pyproj.Transformer.from_crs(source, target, always_xy=True)
-
-
 def _moved(points: np.ndarray, source: Placement, target: Placement) -> np.ndarray:
     """Convert 2 × N columns and rows from one grid to another."""
     x, y = source.transform @ tuple(points)
     if source.ground.crs != target.ground.crs:
-        x, y = _transformer(source.ground.crs, target.ground.crs).transform(x, y)
-    return np.array(~target.transform @ (x, y))
+        x, y = transformer(source.ground.crs, target.ground.crs).transform(x, y)
+    with np.errstate(invalid="ignore"):  # A place that the target's CRS cannot hold is infinite.
+        return np.array(~target.transform @ (x, y))
 
 
 def _corners(window: Window) -> np.ndarray:
