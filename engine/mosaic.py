@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import rasterio
@@ -111,6 +112,7 @@ def open_mosaics(
         closing(Handles()) as handles,
     ):
         parts = _open_parts(raster_paths(rasters), handles, request, feedback)
+        request.protect(Path(path) for part in parts for path in part.pixels.file.files)
         if sum(part.frame.placement.is_photo for part in parts) > 1:
             feedback.warning(
                 "Each raw photo is counted on its own, so a plant in overlapping photos is counted "

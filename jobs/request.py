@@ -1,13 +1,16 @@
 """The base of every job: a typed request that knows the function which carries it out."""
 
 import importlib
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ..errors import InputError, OutputError, SetupError
+from ..errors import DeviceError, InputError, OutputError, SetupError, TussockError
 from .feedback import Feedback, Result
 from .parameters import OUTPUT_KINDS, SOURCE_KINDS, Kind, Parameter, parameter, split_layer
+from .places import known_models
 
 
 @dataclass(frozen=True)
@@ -61,17 +64,28 @@ class Request:
         return cls(**dict(zip(positional, values, strict=False)), **named).run(feedback)
 
     def run(self, feedback: Feedback | None = None) -> Result:
-        self._check_outputs()
         module, name = self.function.split(":")
         try:
+            self._check_outputs()
             function = getattr(importlib.import_module(f"..{module}", __package__), name)
-        except ModuleNotFoundError as error:
+            result: Result = function(self, feedback or Feedback())
+        except TussockError:
+            raise
+        except ImportError as error:
             package = f"tussock[{self.extra}]" if self.extra else "tussock"
             raise SetupError(
-                f"'{self.command}' needs the package {error.name}, which is not installed. In "
+                f"'{self.command}' needs a package that is missing or does not load ({error}). In "
                 f"QGIS, run 'Set up Tussock'; elsewhere, install {package} with pip."
             ) from error
-        result: Result = function(self, feedback or Feedback())
+        except MemoryError as error:
+            raise DeviceError(
+                "The computer ran out of memory. Close other programs, or work on a smaller area."
+            ) from error
+        except OSError as error:
+            raise InputError(
+                f"A file cannot be used ({error}). Check that it exists, that you may open it, "
+                "and that the disk has room."
+            ) from error
         return result
 
     def written_layers(self) -> list[str]:
@@ -79,7 +93,16 @@ class Request:
         return [layer.name for layer in self.layers]
 
     def input_files(self) -> list[Path]:
-        return [Path(split_layer(str(value))[0]) for value in self._values_of(SOURCE_KINDS)]
+        files = [Path(split_layer(str(value))[0]) for value in self._values_of(SOURCE_KINDS)]
+        models = self._values_of({Kind.MODEL})
+        return files + [known_models().get(name) or Path(name).expanduser() for name in models]
+
+    def protect(self, inputs: Iterable[Path]) -> None:
+        """Refuse to write over any of these, such as the files behind a virtual raster."""
+        outputs = list(filter(Path.exists, self._values_of(OUTPUT_KINDS - {Kind.FOLDER_OUT})))
+        for path in filter(os.path.exists, inputs):
+            for output in filter(path.samefile, outputs):
+                raise InputError(f"{output} is also an input. Choose another file for the output.")
 
     def _values_of(self, kinds: set[Kind]) -> list[Any]:
         values: list[Any] = []
@@ -93,10 +116,8 @@ class Request:
         outputs: list[Path] = self._values_of(OUTPUT_KINDS - {Kind.FOLDER_OUT})
         if len({output.resolve() for output in outputs}) < len(outputs):
             raise InputError("Two outputs have the same file name. Give each its own.")
-        inputs = [path for path in self.input_files() if path.exists()]
+        self.protect(self.input_files())
         for output in filter(Path.exists, outputs):
-            if any(output.samefile(path) for path in inputs):
-                raise InputError(f"{output} is also an input. Choose another file for the output.")
             if output.is_dir():
                 raise OutputError(f"{output} is a folder. Give the name of a file.")
             if not self.overwrite:

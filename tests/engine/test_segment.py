@@ -10,6 +10,7 @@ import pyogrio
 import pyproj
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 from rasterio.transform import Affine
 
@@ -18,8 +19,9 @@ from tussock.cli.main import main
 from tussock.engine import journal
 from tussock.engine.blocks import Task
 from tussock.engine.vectors import Layer, read_layer, write_layer
-from tussock.errors import DeviceError, InputError, OutputError
+from tussock.errors import DeviceError, InputError, OutputError, TussockError
 from tussock.jobs.feedback import Feedback
+from tussock.jobs.places import keep_model, known_models
 
 FIELDS = "object_id class score area_m2 perimeter_m shape_index diameter_m truncated source"
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -95,6 +97,42 @@ def test_a_mask_bounds_the_survey_but_cuts_no_object(run, tmp_path):
     assert len(objects) == 2
     assert set(shapely.to_wkb(objects.geometries)) == set(shapely.to_wkb(same.geometries))
     assert surveyed.fields["area_m2"] == pytest.approx([70 * 151 * probe.GSD**2], rel=2e-3)
+
+
+def test_a_long_edge_of_a_mask_stays_where_its_own_crs_has_it(run, tmp_path):
+    to_degrees = pyproj.Transformer.from_crs(probe.UTM, 4326, always_xy=True)
+    x, y = to_degrees.transform(*probe.TRANSFORM @ (260, 200))
+    north = Layer(shapely.box([x - 0.1], y, x + 0.1, y + 0.1), {}, pyproj.CRS(4326))
+    write_layer(tmp_path / "mask.gpkg", "mask", north)
+    _, surveyed = run(mask=tmp_path / "mask.gpkg")
+    assert surveyed.fields["area_m2"] == pytest.approx([200 * 520 * probe.GSD**2], rel=2e-3)
+
+
+def test_a_mask_without_a_crs_is_in_the_rasters_and_one_in_a_wrong_crs_refused(run, tmp_path):
+    mask, half = tmp_path / "mask.gpkg", np.array([on_map(0, 0, 520, 200)])
+    write_layer(mask, "mask", Layer(half, {}, None))
+    assert len(run(mask=mask)[0]) == 3
+    write_layer(mask, "mask", Layer(half, {}, pyproj.CRS(4326)))
+    with pytest.raises(InputError, match="do not fit its CRS"):
+        run(mask=mask)
+
+
+def test_rasters_in_different_crss_share_the_first_if_they_can(run, raster, tmp_path):
+    south = Affine.translation(0, -4e6) @ probe.TRANSFORM
+    near, far = (
+        probe.write_discs(tmp_path / f"{code}.tif", crs=f"EPSG:{code}", transform=south)
+        for code in (32648, 32602)
+    )
+    areas = run([raster, near])[0].fields["area_m2"]
+    assert sorted(areas) == pytest.approx(sorted(2 * probe.disc_areas()), rel=0.01)
+    with pytest.raises(InputError, match="too far"):
+        run([raster, far])
+
+
+def test_ground_without_any_imagery_is_no_survey(run, tmp_path):
+    values = np.concatenate([probe.paint(probe.disc_cover()), np.zeros((1, 400, 520), np.uint8)])
+    with pytest.raises(InputError, match="no imagery"):
+        run(probe.write_raster(tmp_path / "a.tif", values, photometric="RGB", alpha="YES"))
 
 
 def test_an_extent_off_the_imagery_is_refused(run):
@@ -187,7 +225,29 @@ def test_an_output_never_replaces_an_input(run, raster):
         run(probability=raster)
     with pytest.raises(InputError, match="also an input"):
         run(raster.parent, probability=raster)
+    rasterio.shutil.copy(raster, raster.with_suffix(".vrt"), driver="VRT")
+    with pytest.raises(InputError, match="also an input"):
+        run(raster.with_suffix(".vrt"), probability=raster)
     assert raster.read_bytes() == before
+
+
+def test_an_output_never_replaces_a_model_given_by_name(raster, model):
+    name = keep_model(model)
+    with pytest.raises(InputError, match="also an input"):
+        tussock.accelerate(name, images=raster, output=known_models()[name], overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [(MemoryError, "out of memory"), (ImportError, "Set up"), (PermissionError, "may open")],
+)
+def test_faults_of_the_machine_are_explained(run, monkeypatch, fault, words):
+    def fail(_):
+        raise fault
+
+    monkeypatch.setattr("tussock.engine.segment.load_model", fail)
+    with pytest.raises(TussockError, match=words):
+        run()
 
 
 def test_an_unwritable_place_is_explained(run, raster):
