@@ -33,6 +33,8 @@ class Habitat:
     grass: Colour = (150, 148, 98)
     grass_share: float = 0.3
     stones_per_megapixel: float = 2500
+    paved_share: float = 0
+    relief: float = 0.03
     cover: float = 0.16
     touching: float = 0.3
     sun: tuple[float, float] = (0.6, 0.5)
@@ -59,9 +61,11 @@ class Habitat:
         angle = rng.uniform(0, 2 * np.pi)
         return cls(
             between((205, 190, 160), (170, 125, 90), (140, 140, 138), (105, 88, 70)),
-            between((165, 158, 105), (100, 140, 70), (75, 115, 55), (120, 160, 80)),
+            between((165, 158, 105), (100, 140, 70), (60, 100, 35), (135, 175, 60)),
             float(rng.choice([0, rng.random(), 1])),
-            rng.uniform(0, 4000),
+            rng.uniform(0, 4000) * (rng.random() < 0.6),
+            rng.uniform(0.2, 0.7) * (rng.random() < 0.6),
+            rng.uniform(0.01, 0.07),
             float(rng.choice([0.01, 0.1, 0.2, 0.3])),
             rng.uniform(0, 0.5),
             tuple(rng.uniform(0.3, 1) * np.array([np.cos(angle), np.sin(angle)])),
@@ -80,7 +84,14 @@ def _ground(habitat: Habitat, side: int, rng: np.random.Generator) -> np.ndarray
     patches = _texture(shape, 150, rng) + 0.4 * _texture(shape, 25, rng)
     grassy = (patches + 7 * (habitat.grass_share - 0.5) + 0.5).clip(0, 1)[..., None]
     picture = np.array(habitat.soil, "f4") * (1 - grassy) + np.array(habitat.grass, "f4") * grassy
-    relief = 0.03 * np.sum([_texture(shape, grain, rng) for grain in (1.5, 4, 14, 70)], axis=0)
+    if habitat.paved_share:
+        # Islands of lawn in paving have a crown's outline and colour, but not its relief.
+        height = _texture(shape, rng.uniform(40, 130), rng)
+        paved = ((np.quantile(height, habitat.paved_share) - height) * 25).clip(0, 1)[..., None]
+        picture += paved * (rng.uniform(90, 210) * rng.uniform(0.96, 1.04, 3) - picture)
+    relief = habitat.relief * np.sum(
+        [_texture(shape, grain, rng) for grain in (1.5, 4, 14, 70)], axis=0
+    )
     picture *= (1 + relief)[..., None]
     for _ in range(int(habitat.stones_per_megapixel * side**2 / 1e6)):
         centre, size = rng.uniform(0, side, 2), 2.5 / rng.uniform(0.03, 1) ** 0.6

@@ -61,6 +61,17 @@ def _without_dark_plants(patch: Patch) -> Patch:
     )
 
 
+def as_from_a_drone(patch: Patch, seed: int) -> Patch:
+    """Take out the haze of airborne imagery: drones show darker shade and deeper greens."""
+    rng = np.random.default_rng(seed)
+    haze = np.percentile(patch.image, 1, axis=(1, 2), keepdims=True) * rng.uniform(0.6, 1)
+    clear = ((patch.image - haze) / (255 - haze)).clip(0) ** rng.uniform(1, 1.5)
+    clear *= np.reshape([rng.uniform(0.8, 1), 1, rng.uniform(0.7, 0.95)], (3, 1, 1))
+    grey = clear.mean(axis=0)
+    vivid = grey + (clear - grey) * rng.uniform(1, 1.6)
+    return replace(patch, image=(255 * vivid).clip(0, 255).astype(np.uint8))
+
+
 def generated_plots(count: int) -> list[Patch]:
     scenes = (
         draw_scene(320, seed, Habitat.random(np.random.default_rng(seed)))

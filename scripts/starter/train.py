@@ -5,15 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from plots import generated_plots, outlined_plots
+from plots import as_from_a_drone, generated_plots, outlined_plots
 from shrubs import without_unboxed_plants
 
 from tussock.models.card import Card
 from tussock.training.cards import sample_tiles
-from tussock.training.export import export_model, load_network
+from tussock.training.export import export_model
 from tussock.training.fit import Hardware, fit
+from tussock.training.networks.base import Network
 from tussock.training.networks.sprig import Sprig
-from tussock.training.patch import Dataset
+from tussock.training.patch import Dataset, Patch
 from tussock.training.recipe import Augmentation, Recipe
 from tussock.training.torch_backend import TorchBackend
 
@@ -65,11 +66,30 @@ CARD = Card(
 )
 
 
-def trained(dataset: Dataset, epochs: int, checkpoint: Path, hardware: Hardware) -> Sprig:
+def trained(
+    network: Network, patches: list[Patch], recipe: Recipe, epochs: int, checkpoint: Path
+) -> Network:
+    hardware = Hardware.choose("auto")
+    fit(
+        network,
+        _dataset(patches),
+        hardware.suited(recipe),
+        checkpoint,
+        epochs=epochs,
+        hardware=hardware,
+    )
+    return network
+
+
+def _dataset(patches: list[Patch]) -> Dataset:
+    # No plot is held out: the validation side only feeds the loss curve and the export's check.
+    return Dataset(patches, patches[:4], CARD.classes, 0.1, 1, None, {})
+
+
+def _from_imagenet() -> Sprig:
     torch.manual_seed(0)
     network = Sprig(1)
     network.load_pretrained(None)
-    fit(network, dataset, hardware.suited(RECIPE), checkpoint, epochs=epochs, hardware=hardware)
     return network
 
 
@@ -77,27 +97,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("outlines", type=Path)
-    parser.add_argument("work", type=Path, help="for checkpoints and the model")
-    parser.add_argument("--epochs", type=int, default=240)
-    parser.add_argument("--scout", type=Path, help="a model from an earlier run of 30 epochs")
+    parser.add_argument("work", type=Path, help="for the model and each stage's checkpoint")
     args = parser.parse_args()
-    hardware, generated = Hardware.choose("auto"), generated_plots(20)
-    plots = outlined_plots(args.data, args.outlines)
-    # No plot is held out: the validation side only feeds the loss curve and the export's check.
-    dataset = Dataset(plots + generated, plots[:4], CARD.classes, 0.1, 1, None, {})
+    plots, generated = outlined_plots(args.data, args.outlines), generated_plots(70)
 
-    if args.scout:
-        scout = load_network(args.scout)[0]
-    else:
-        scout = trained(dataset, 30, args.work / "scout.safetensors", hardware)
-    backend = TorchBackend(scout, CARD.tile, hardware.device)
+    scout = trained(
+        _from_imagenet(), plots + generated[:20], RECIPE, 30, args.work / "scout.safetensors"
+    )
+    backend = TorchBackend(scout, CARD.tile, "cpu")
     plots = [without_unboxed_plants(plot, backend, CARD) for plot in plots]
-    dataset = replace(dataset, training=plots + generated)
+    network = trained(
+        _from_imagenet(), plots + generated[:20], RECIPE, 200, args.work / "airborne.safetensors"
+    )
 
-    network = trained(dataset, args.epochs, args.work / "starter.safetensors", hardware)
-    record = {"plots": len(plots), "generated_scenes": len(generated), "epochs": args.epochs}
-    card = CARD.model_copy(update={"trained_on": record})
-    export_model(network, card, args.work / "tree-crowns.onnx", sample_tiles(dataset, CARD.tile))
+    patches = plots + [as_from_a_drone(plot, seed) for seed, plot in enumerate(plots)] + generated
+    gentler = replace(RECIPE, learning_rate=1e-3)
+    network = trained(network, patches, gentler, 42, args.work / "drone.safetensors")
+    card = CARD.model_copy(
+        update={"trained_on": {"plots": len(plots), "generated": len(generated)}}
+    )
+    tiles = sample_tiles(_dataset(patches), CARD.tile)
+    export_model(network, card, args.work / "tree-crowns.onnx", tiles)
 
 
 if __name__ == "__main__":
