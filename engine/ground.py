@@ -15,7 +15,7 @@ MEASURES = ("area_m2", "perimeter_m", "shape_index", "diameter_m")
 
 
 @lru_cache(maxsize=16)
-def transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
+def transformer(source: pyproj.CRS | str, target: pyproj.CRS | str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 

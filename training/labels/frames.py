@@ -2,13 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import pyproj
 import shapely
 from rasterio.transform import Affine
 
+from ...engine.ground import transformer
 from .geometry import moved
 from .overlaps import Fingerprint, arrange
 from .scenes import Scene
@@ -44,12 +44,8 @@ class Placement:
         return moved(geometries, ~self.transform)
 
 
-_transformer = lru_cache(maxsize=16)(pyproj.Transformer.from_crs)
-
-
 def _projected(geometries: Any, source: pyproj.CRS | str, target: pyproj.CRS | str) -> Any:
-    transformer = _transformer(source, target, always_xy=True)
-    return shapely.transform(geometries, transformer.transform, interleaved=False)
+    return shapely.transform(geometries, transformer(source, target).transform, interleaved=False)
 
 
 def place(scenes: list[Scene], prints: dict[Scene, Fingerprint]) -> list[Placement]:
