@@ -20,6 +20,7 @@ from .resampling import resampled
 
 COARSEST = 3
 """Imagery may have pixels up to this many times as wide as the model's."""
+_MOST_COARSENING = 25
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,11 @@ def _steps(mosaic: Mosaic, card: Card, resolution: float | None) -> tuple[float,
                 "Also give its pixel size (--gsd)."
             )
         return card.pixel_step, card.pixel_step
+    if resolution and resolution > _MOST_COARSENING * (card.resolution_m or np.inf):
+        raise InputError(
+            f"A working resolution of {resolution:g} m is far from the model's own "
+            f"{card.resolution_m:g} m. It is in metres per pixel: for 5 cm, give 0.05."
+        )
     wanted = resolution or card.resolution_m or max(size) * card.pixel_step
     if (resolution or card.resolution_m) and max(size) > COARSEST * wanted * 1.001:
         raise InputError(

@@ -177,6 +177,11 @@ def test_coarse_imagery_is_refused_with_both_figures(run, tmp_path):
         run(coarse)
 
 
+def test_centimetres_given_for_metres_are_refused(run):
+    with pytest.raises(InputError, match="metres per pixel"):
+        run(resolution=3)
+
+
 def test_probability_raster_and_review_areas(run, tmp_path):
     cover = probe.disc_cover()
     cover[300:380, 20:100] = 0.45
