@@ -31,6 +31,9 @@ class Cropper:
             (painted, at) for painted in self._painted for at in range(len(painted.centres))
         ]
         self._spots_before = np.cumsum([len(painted.spots) for painted in self._painted])
+        # Weeds, rocks and markers cover little ground but cause most false alarms.
+        colours = np.concatenate([_spot_colours(painted) for painted in self._painted])
+        self._rarity_before = np.cumsum(np.bincount(colours)[colours] ** -0.75)
         classes = np.array([painted.classes[at + 1] for painted, at in self._objects], int)
         # A rare class is shown more often, though not as often as a common one.
         self._weight_before = np.cumsum(np.bincount(classes)[classes] ** -0.5)
@@ -68,9 +71,12 @@ class Cropper:
             centre = painted.centres[at] + axes @ rng.uniform(-0.42, 0.42, 2) * self._side
         else:
             spot = rng.integers(self._spots_before[-1])
+            if rng.random() < strength.rare_chance:
+                spot = np.searchsorted(self._rarity_before, rng.random() * self._rarity_before[-1])
             number = np.searchsorted(self._spots_before, spot, "right")
             painted = self._painted[number]
             centre = painted.spots[spot - self._spots_before[number]]
+            centre = centre + axes @ rng.uniform(-0.3, 0.3, 2) * self._side
         # Keep most of the crop on the patch.
         size = np.array(painted.numbers.shape[::-1])
         margin = np.minimum(0.35 * self._side * np.linalg.norm(axes, axis=1), size / 2)
@@ -99,6 +105,13 @@ class Cropper:
         target.picture[:] = cv2.blendLinear(donor.picture, target.picture, share, 1 - share)
         target.classes[mask], target.cores[mask] = donor.classes[mask], donor.cores[mask]
         target.instances[mask] = number
+
+
+def _spot_colours(painted: Painted) -> NDArray[np.intp]:
+    """Sort the spots into a few hundred colours, more finely by hue than by brightness."""
+    columns, rows = painted.spots.astype(int).T
+    lab = cv2.cvtColor(cv2.blur(painted.picture, (3, 3)), cv2.COLOR_RGB2LAB)[rows, columns]
+    return np.ravel_multi_index(tuple((lab // (64, 8, 8)).T), (4, 32, 32))
 
 
 def _random_axes(strength: Augmentation, rng: np.random.Generator) -> NDArray[np.float64]:

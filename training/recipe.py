@@ -24,6 +24,8 @@ class Augmentation:
     """Chance that objects from elsewhere are pasted into a crop."""
     object_chance: float = 0.7
     """Chance that a crop is placed on an object rather than anywhere."""
+    rare_chance: float = 0
+    """Chance that a crop placed anywhere prefers ground of a rare colour."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -77,14 +77,11 @@ class Criterion:
 
 def _clear_choice(tallies: dict[Any, Tally], usual: float) -> Any:
     """Leave the usual value only as far as the gain is more than chance would give."""
-    errors = {value: tally.fp + tally.fn for value, tally in tallies.items()}
-    best = max(tallies, key=lambda value: tallies[value].f1)
-    chance = max(1, math.sqrt(errors[best]) / 3) / (
-        tallies[best].reference + tallies[best].predicted
-    )
-    good = [
-        value for value, tally in tallies.items() if tally.f1 >= tallies[best].f1 - 1.2 * chance
-    ]
+    best = max(tallies.values(), key=lambda tally: tally.f1)
+    # One outline that just slips past the IoU limit already makes two errors.
+    errors = max(2.5, math.sqrt(best.fp + best.fn) / 2)
+    chance = errors / (best.reference + best.predicted)
+    good = [value for value, tally in tallies.items() if tally.f1 >= best.f1 - chance]
     return min(good or tallies, key=lambda value: abs(value - usual))
 
 

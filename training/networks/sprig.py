@@ -59,7 +59,7 @@ class Sprig(Network):
             weight_decay=0.02,
             average_decay=0.998,
             trains_early_layers=False,
-            augmentation=Augmentation(paste_chance=0.3),
+            augmentation=Augmentation(mosaic_chance=0.7, object_chance=0.5, rare_chance=0.7),
         )
     }
 
