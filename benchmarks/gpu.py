@@ -17,7 +17,7 @@ from tussock.engine.backend import Backend
 from tussock.engine.blocks import Task
 from tussock.engine.imagery import ArrayImagery
 from tussock.engine.sweep import Sweep
-from tussock.engine.threads import ThreadRunner, default_workers
+from tussock.engine.threads import GPU_WORKERS, ThreadRunner
 from tussock.models.card import Card
 from tussock.training.export import load_network
 from tussock.training.networks.base import Network, Predictor
@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--side", type=int, default=16000)
     parser.add_argument("--plain-side", type=int, default=3000)
-    parser.add_argument("--workers", type=int, nargs="+", default=[default_workers()])
+    parser.add_argument("--workers", type=int, nargs="+", default=[GPU_WORKERS])
     args = parser.parse_args()
     picture = np.asarray(Image.open(args.picture).convert("RGB")).transpose(2, 0, 1)
     print(torch.cuda.get_device_name())

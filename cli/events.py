@@ -7,6 +7,7 @@ result (`summary`, `values`). The job is cancelled when the parent closes standa
 import _thread
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -21,7 +22,8 @@ _SECONDS_TO_TIDY_UP = 1.0
 def _stop_with_parent(lifeline: int) -> None:
     while os.read(lifeline, 1024):
         pass
-    _thread.interrupt_main()
+    # Not SIGINT, which a program started in the background ignores.
+    _thread.interrupt_main(signal.SIGTERM)
     time.sleep(_SECONDS_TO_TIDY_UP)
     os._exit(130)
 

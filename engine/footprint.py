@@ -57,7 +57,7 @@ class Footprint:
 def _border(block: Window) -> np.ndarray:
     """Return the row, column, side and owner of the cracks around a whole block."""
     down, across = (np.arange(length) for length in block.shape)
-    edges = [(0, across), (down, across[-1]), (down[-1], across), (down, 0)]
+    edges: list[tuple] = [(0, across), (down, across[-1]), (down[-1], across), (down, 0)]
     return np.hstack([np.broadcast_arrays(*edge, side, 0) for side, edge in enumerate(edges)])
 
 

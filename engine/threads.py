@@ -19,6 +19,8 @@ Results = Generator[BlockResult | None, None, None]
 Runner = Callable[[list[Panel]], Results]
 
 _MOST_WORKERS = 16
+GPU_WORKERS = 4
+"""Beside a GPU, more workers only take turns at the interpreter lock."""
 HEARTBEAT_SECONDS = 0.2
 
 

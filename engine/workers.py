@@ -8,7 +8,7 @@ from .backend import Backend
 from .blocks import Task
 from .devices import Device, open_device
 from .scale import WorkingImage
-from .threads import Runner, ThreadRunner, default_workers
+from .threads import GPU_WORKERS, Runner, ThreadRunner, default_workers
 
 
 class Workers(Protocol):
@@ -35,6 +35,8 @@ class LocalWorkers:
         self._request, self._model, self._threads = request, model, threads or default_workers()
         exact = request.precision == "fp32"
         self._backend, self.device = open_device(model, request.device, exact, self._threads)
+        if self.device.name == "cuda":
+            self._threads = min(self._threads, GPU_WORKERS)
 
     def prepare(self, index: int, image: WorkingImage) -> tuple[Task, Runner]:
         task = task_for(self._request, self._model, image, self._backend)

@@ -43,9 +43,10 @@ class CropStream(IterableDataset):
         self.progress = torch.zeros(1).share_memory_()
         """Set by the loop, and seen by the loader's processes."""
         self.rank = 0
+        # Here, because in a forked loader it would wait for threads that the fork left behind.
+        cv2.setNumThreads(1)
 
     def __iter__(self) -> Iterator[list[Tensor]]:
-        cv2.setNumThreads(1)
         worker, recipe = get_worker_info(), self._recipe
         # With the progress in the seed, a resumed run does not repeat its first crops.
         resumed_at = int(1e6 * self.progress.item())

@@ -21,7 +21,7 @@ ALWAYS_JOURNAL = (
 @pytest.fixture
 def command(tmp_path):
     discs = [(x, y, 9) for x in range(15, 400, 37) for y in range(15, 400, 41)]
-    values = np.tile(probe.paint(probe.disc_cover(discs, (400, 400))), (1, 7, 7))
+    values = np.tile(probe.paint(probe.disc_cover(discs, (400, 400))), (1, 10, 10))
     raster = probe.write_raster(tmp_path / "ortho.tif", values, tiled=True)
     model = probe.write_probe(tmp_path / "m.onnx", tile=32)
     job = ["segment", raster, "--model", model, "-o", tmp_path / "out" / "o.gpkg", "--overwrite"]

@@ -47,7 +47,7 @@ def test_an_offline_folder_of_something_else(earlier, tmp_path):
 
 def test_an_existing_python_without_the_packages(earlier, tmp_path):
     venv.create(tmp_path / "bare", symlinks=True)
-    with pytest.raises(TussockError, match="not installed"):
+    with pytest.raises(TussockError, match="missing or does not load"):
         tussock.setup(python=tmp_path / "bare/bin/python")
 
 

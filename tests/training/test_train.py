@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import cv2
 import pytest
 import shapely
 import torch
@@ -118,15 +119,17 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(labels, tmp_path, monkeypatch
     assert watcher.shares[-1] == 1
 
 
-def test_two_processes_train_one_network(tmp_path):
+@pytest.mark.parametrize("hardware", [Hardware("cpu", 2), Hardware("cpu", 1, loaders=1)])
+def test_training_with_other_processes(tmp_path, hardware):
+    cv2.setNumThreads(2)
     dataset = Dataset([draw_scene(200, 1)], [draw_scene(200, 2)], KINDS, None, 1, None, {})
     network = build_network("sprig", 2)
     before, shares = network.head.weight.clone(), []
     recipe = replace(network.recipes["default"], crop=64, batch=2, frozen_share=0.3)
-    options = {"epochs": 2, "hardware": Hardware("cpu", 2), "progress": shares.append}
+    options = {"epochs": 2, "hardware": hardware, "progress": shares.append}
     history = fit(network, dataset, recipe, tmp_path / "state", **options)
 
-    assert history.crops == 4 * history.steps
+    assert history.crops == 2 * hardware.processes * history.steps
     assert not torch.equal(network.head.weight, before)
     assert shares
 

@@ -87,6 +87,8 @@ class CryoFlora(Network):
             weight_decay=5e-4,
             pretrained=False,
             loss="instances",
+            average_decay=0.998,
+            augmentation=Augmentation(rare_chance=0.7),
         ),
         "paper": Recipe(
             crop=640,

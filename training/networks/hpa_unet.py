@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from ..recipe import Recipe
+from ..recipe import Augmentation, Recipe
 from .layers import ImageNetScale, enlarged, plain_convs
 from .lsnet import WIDTHS, encoder_stages
 from .semantic import PAPER_AUGMENTATION, Classifier, SemanticNetwork
@@ -53,7 +53,15 @@ class HpaUNet(SemanticNetwork):
     encoder: nn.ModuleList
     side_multiple = 32
     recipes: ClassVar[dict[str, Recipe]] = {
-        "default": Recipe(crop=128, batch=4, learning_rate=5e-4, clip_norm=1, pretrained=False),
+        "default": Recipe(
+            crop=128,
+            batch=4,
+            learning_rate=5e-4,
+            clip_norm=1,
+            pretrained=False,
+            average_decay=0.998,
+            augmentation=Augmentation(mosaic_chance=0.5, rare_chance=0.7),
+        ),
         "paper": Recipe(
             crop=640,
             batch=4,
