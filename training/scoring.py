@@ -3,7 +3,6 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..models.card import Card
 from .patch import Patch
 
 LOWEST_SCORE = 0.05
+_IOU = 0.5
 _MOST_PIXELS_TO_TUNE_ON = 12_000_000
 _CANDIDATES: dict[str, list[float]] = {
     "threshold": [0.3, 0.4, 0.5, 0.6, 0.7],
@@ -59,20 +59,13 @@ class _Remembered:
         return self._outputs[key]
 
 
-@dataclass(frozen=True)
-class Criterion:
-    """What counts as finding an object."""
-
-    iou: float = 0.5
-    boxes: bool = False
-
-    def matching(self, patches: Sequence[Patch], predictions: Sequence[Outlines]) -> Matching:
-        matchings = []
-        for patch, predicted in zip(patches, predictions, strict=True):
-            pair = predicted, Outlines(patch.outlines, patch.classes)
-            ours, theirs = (one.as_boxes() if self.boxes else one for one in pair)
-            matchings.append(match(ours, theirs, labelled_ground(patch)))
-        return Matching.pooled(matchings)
+def _matching(
+    patches: Sequence[Patch], predictions: Sequence[Outlines], grounds: Sequence[shapely.Geometry]
+) -> Matching:
+    return Matching.pooled(
+        match(predicted, Outlines(patch.outlines, patch.classes), ground)
+        for patch, predicted, ground in zip(patches, predictions, grounds, strict=True)
+    )
 
 
 def _clear_choice(tallies: dict[Any, Tally], usual: float) -> Any:
@@ -85,21 +78,19 @@ def _clear_choice(tallies: dict[Any, Tally], usual: float) -> Any:
     return min(good or tallies, key=lambda value: abs(value - usual))
 
 
-def tuned(
-    card: Card, patches: Sequence[Patch], backend: Backend, criterion: Criterion | None = None
-) -> Card:
+def tuned(card: Card, patches: Sequence[Patch], backend: Backend) -> Card:
     """Return the card with the settings that give the best object F1 on these patches."""
-    criterion, backend = criterion or Criterion(), _Remembered(backend)
+    backend = _Remembered(backend)
     patches = sorted(patches, key=lambda patch: not len(patch.outlines))
     sizes = np.cumsum([max(patch.valid.size, card.tile**2) for patch in patches])
     patches = patches[: max(1, int(np.searchsorted(sizes, _MOST_PIXELS_TO_TUNE_ON)))]
-    usual_score = card.min_score
+    usual_score, grounds = card.min_score, [labelled_ground(patch) for patch in patches]
 
     def trial(settings: dict[str, float]) -> tuple[float, Tally]:
         candidate = card.model_copy(update=settings | {"min_score": LOWEST_SCORE})
-        matching = criterion.matching(patches, [predict(p, backend, candidate) for p in patches])
+        matching = _matching(patches, [predict(p, backend, candidate) for p in patches], grounds)
         scores = np.arange(LOWEST_SCORE, 0.91, 0.05).round(2).tolist()
-        tallies = {score: matching.tally(criterion.iou, score) for score in scores}
+        tallies = {score: matching.tally(_IOU, score) for score in scores}
         chosen = _clear_choice(tallies, usual_score)
         return chosen, tallies[chosen]
 
@@ -136,19 +127,20 @@ def evaluate(
     lenient = card.model_copy(update={"min_score": min(card.min_score, LOWEST_SCORE)})
     everything = [predict(patch, backend, lenient) for patch in patches]
     predictions = [_sure_ones(predicted, card) for predicted in everything]
-    matching = Criterion().matching(patches, everything)
+    grounds = [labelled_ground(patch) for patch in patches]
+    matching = _matching(patches, everything, grounds)
     areas = AreaAgreement.pooled(
-        compare_areas(predicted, Outlines(patch.outlines, patch.classes), labelled_ground(patch))
-        for patch, predicted in zip(patches, predictions, strict=True)
+        compare_areas(predicted, Outlines(patch.outlines, patch.classes), ground)
+        for patch, predicted, ground in zip(patches, predictions, grounds, strict=True)
     )
     map50, map50_95 = matching.mean_average_precision()
-    scores = _counted(matching.tally(0.5, card.min_score)) | {
+    scores = _counted(matching.tally(_IOU, card.min_score)) | {
         "iou": _figure(areas.objects.iou),
         "relative_area_error": _figure(areas.objects.relative_error),
         "map50": _figure(map50),
         "map50_95": _figure(map50_95),
         "classes": {
-            name: _counted(matching.tally(0.5, card.min_score, index))
+            name: _counted(matching.tally(_IOU, card.min_score, index))
             for index, name in enumerate(card.classes)
         },
     }
