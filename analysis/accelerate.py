@@ -25,7 +25,8 @@ def accelerate(request: Accelerate, feedback: Feedback) -> Result:
     model = load_model(request.model)
     whole = onnx.load_from_string(find_model(request.model).read_bytes())
     name = read_card(whole).name
-    if not reduced_precisions(model):
+    candidates = reduced_precisions(model)
+    if not candidates:
         raise DeviceError(
             "This processor has no fast reduced precision that Tussock can use, so there is "
             "nothing to check. The model runs in fp32 as it is."
@@ -33,7 +34,7 @@ def accelerate(request: Accelerate, feedback: Feedback) -> Result:
     with open_mosaics(request.images, request, feedback, model.card.value_range) as mosaics:
         images = [WorkingImage.of(mosaic, model.card, None).imagery for mosaic in mosaics]
         card = checked_card(
-            model, _samples(images), lambda share: feedback.progress(share, "Checking")
+            model, candidates, _samples(images), lambda share: feedback.progress(share, "Checking")
         )
     with atomic_file(request.output) as draft:
         draft.write_bytes(with_card(whole, card.model_copy(update={"name": name})))

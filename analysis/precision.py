@@ -11,7 +11,7 @@ import shapely
 
 from ..engine.backend import Backend
 from ..engine.blocks import Task
-from ..engine.devices import open_reduced, reduced_precisions
+from ..engine.devices import open_reduced
 from ..engine.imagery import Imagery, Window
 from ..engine.onnx_backend import CpuBackend
 from ..engine.sweep import Sweep
@@ -38,9 +38,12 @@ def _polygons(imagery: Imagery, backend: Backend, card: Card) -> np.ndarray:
 
 
 def checked_card(
-    model: Model, samples: Iterable[Imagery], progress: Callable[[float], None] = lambda _: None
+    model: Model,
+    candidates: tuple[str, ...],
+    samples: Iterable[Imagery],
+    progress: Callable[[float], None] = lambda _: None,
 ) -> Card:
-    """Return the card with the precisions that pass on these samples, which need no labels."""
+    """Return the card with the candidates that pass on these samples, which need no labels."""
     exact, used, count = CpuBackend(model), [], 0
     deadline = time.monotonic() + _SECONDS_FOR_MORE_OBJECTS
     for imagery in samples:
@@ -54,7 +57,6 @@ def checked_card(
             f"The model finds only {count} objects here, and the check needs {FEWEST_OBJECTS}. "
             "Give more imagery; it needs no labels."
         )
-    candidates = reduced_precisions(model)
     # What another machine has checked, and this one cannot, still holds.
     checks, ranges = dict(model.card.precision_checks), model.card.int8_ranges
     for number, precision in enumerate(candidates, 1):

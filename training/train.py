@@ -143,14 +143,15 @@ def _run(
 
 def _with_precisions(model: Model, dataset: Dataset, feedback: Feedback) -> Card:
     patches = dataset.validation + dataset.training
-    if sum(len(patch.outlines) for patch in patches) < FEWEST_OBJECTS or not reduced_precisions(
-        model
-    ):
+    if sum(len(patch.outlines) for patch in patches) < FEWEST_OBJECTS:
+        return model.card
+    candidates = reduced_precisions(model)
+    if not candidates:
         return model.card
     samples = (patch.imagery for patch in patches if len(patch.outlines))
     try:
         card = checked_card(
-            model, samples, lambda share: feedback.progress(share, "Checking speed-ups")
+            model, candidates, samples, lambda share: feedback.progress(share, "Checking speed-ups")
         )
     except InputError:
         return model.card
