@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from .parameters import Kind, parameter
+from .parameters import Kind, device_parameter, parameter
 from .request import Request
 
 
@@ -75,11 +75,6 @@ class Doctor(Request):
     training: bool = parameter(
         Kind.FLAG, "Also check training", "Fail unless the packages for training load.", False
     )
-    device: str = parameter(
-        Kind.CHOICE,
-        "Device",
-        "The device to test. 'auto' says which one jobs would take, and why.",
-        "auto",
-        choices=("auto", "cpu", "cuda"),
-        advanced=True,
+    device: str = device_parameter(
+        "The device to test. 'auto' says which one jobs would take, and why."
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .imagery import ImageryRequest
-from .parameters import Kind, parameter
+from .parameters import Kind, parameter, resolution_parameter
 
 ALL_AREAS = "all"
 CLASS_FIELD = "class"
@@ -46,14 +46,7 @@ class LabelledRequest(ImageryRequest):
         None,
         parent="labels",
     )
-    resolution: float | None = parameter(
-        Kind.NUMBER,
-        "Working resolution (m per pixel)",
-        "The pixel size at which the network works. By default it follows from the labels' sizes.",
-        None,
-        minimum=1e-6,
-        advanced=True,
-    )
+    resolution: float | None = resolution_parameter("it follows from the labels' sizes")
     validation_share: float = parameter(
         Kind.NUMBER,
         "Share for validation",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from .imagery import ImageryRequest
-from .parameters import Kind, parameter
+from .parameters import Kind, parameter, resolution_parameter
 from .request import Request
 
 _MODEL_HELP = "An .onnx file that Tussock trained, or the name of such a model."
@@ -71,14 +71,7 @@ class Explain(ImageryRequest):
         (),
         many=True,
     )
-    resolution: float | None = parameter(
-        Kind.NUMBER,
-        "Working resolution (m per pixel)",
-        "The pixel size at which the network works. By default the model's own.",
-        None,
-        minimum=1e-6,
-        advanced=True,
-    )
+    resolution: float | None = resolution_parameter()
     output: Path = parameter(Kind.FILE_OUT, "Picture", "The PNG file to write.", suffix=".png")
 
     def __post_init__(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from .imagery import ImageryRequest
-from .parameters import Kind, parameter
+from .parameters import Kind, device_parameter, parameter
 from .request import OutputLayer
 
 
@@ -69,11 +69,6 @@ class Outline(ImageryRequest):
         None,
         advanced=True,
     )
-    device: str = parameter(
-        Kind.CHOICE,
-        "Device",
-        "'auto' takes an NVIDIA GPU if PyTorch can use one, and the CPU otherwise.",
-        "auto",
-        choices=("auto", "cpu", "cuda"),
-        advanced=True,
+    device: str = device_parameter(
+        "'auto' takes an NVIDIA GPU if PyTorch can use one, and the CPU otherwise."
     )

@@ -132,6 +132,22 @@ def parameter(kind: Kind, label: str, help: str, default: Any = MISSING, **detai
     return field(default=default, metadata={"parameter": described})
 
 
+def device_parameter(help: str) -> Any:
+    choices = ("auto", "cpu", "cuda")
+    return parameter(Kind.CHOICE, "Device", help, "auto", choices=choices, advanced=True)
+
+
+def resolution_parameter(by_default: str = "the model's own") -> Any:
+    return parameter(
+        Kind.NUMBER,
+        "Working resolution (m per pixel)",
+        f"The pixel size at which the network works. By default {by_default}.",
+        None,
+        minimum=1e-6,
+        advanced=True,
+    )
+
+
 def split_layer(source: str) -> tuple[str, str | None]:
     """Split "survey.gpkg|layername=plots" into the path and the layer's name."""
     path, _, layer = source.partition(LAYER_SEPARATOR)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from .imagery import ImageryRequest
-from .parameters import Kind, parameter
+from .parameters import Kind, device_parameter, parameter, resolution_parameter
 from .request import OutputLayer
 
 
@@ -100,21 +100,9 @@ class Segment(ImageryRequest):
         minimum=0,
         advanced=True,
     )
-    resolution: float | None = parameter(
-        Kind.NUMBER,
-        "Working resolution (m per pixel)",
-        "The pixel size at which the network works. By default the model's own.",
-        None,
-        minimum=1e-6,
-        advanced=True,
-    )
-    device: str = parameter(
-        Kind.CHOICE,
-        "Device",
-        "'auto' takes an NVIDIA GPU if it works and the CPU otherwise; 'cuda' fails without one.",
-        "auto",
-        choices=("auto", "cpu", "cuda"),
-        advanced=True,
+    resolution: float | None = resolution_parameter()
+    device: str = device_parameter(
+        "'auto' takes an NVIDIA GPU if it works and the CPU otherwise; 'cuda' fails without one."
     )
     precision: str = parameter(
         Kind.CHOICE,

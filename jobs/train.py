@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from .labelled import LabelledRequest
 from .networks import NETWORKS
-from .parameters import Kind, parameter
+from .parameters import Kind, device_parameter, parameter
 
 DEFAULT_MINUTES = 3
 
@@ -85,13 +85,8 @@ class Train(LabelledRequest):
         maximum=2**32 - 1,
         advanced=True,
     )
-    device: str = parameter(
-        Kind.CHOICE,
-        "Device",
-        "'auto' takes an NVIDIA GPU if torch finds one; 'cuda' fails without one.",
-        "auto",
-        choices=("auto", "cpu", "cuda"),
-        advanced=True,
+    device: str = device_parameter(
+        "'auto' takes an NVIDIA GPU if torch finds one; 'cuda' fails without one."
     )
     gpus: int = parameter(
         Kind.INTEGER, "Number of GPUs", "How many GPUs to train on.", 1, minimum=1, advanced=True
