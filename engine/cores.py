@@ -22,49 +22,55 @@ _LOWEST_SEED = 0.05
 def split_by_cores(foreground: NDArray[np.bool_], core: Map, share: float) -> Labels:
     """Label all but a halo. Objects grow from where the core is above this share of its peak."""
     # Relative to the peak, since a network that is unsure of an object lowers all of its core.
-    peaks = cv2.dilate(core, np.ones((2 * _PEAK_RADIUS + 1,) * 2, np.uint8))
-    levels = np.maximum(peaks // 64 * round(64 * share), int(_LOWEST_SEED * CERTAIN))
-    foreground, core, levels = (_trimmed(one, _PEAK_RADIUS) for one in (foreground, core, levels))
-    seeds = foreground & (core > levels)
+    levels = cv2.dilate(core, np.ones((2 * _PEAK_RADIUS + 1,) * 2, np.uint8))
+    levels >>= 6
+    levels *= round(64 * share)
+    seeds = foreground & (core > levels) & (core > int(_LOWEST_SEED * CERTAIN))
+    unclaimed = foreground > seeds
+    _clear_margin(seeds, _PEAK_RADIUS)
+    _clear_margin(unclaimed, _PEAK_RADIUS + 1)
     labels = components(seeds)
-    unclaimed = foreground & ~seeds
-    unclaimed[[0, -1]] = unclaimed[:, [0, -1]] = False
-    _flood(labels, unclaimed, np.ascontiguousarray(core), share)
-    labels, unclaimed = _trimmed(labels, _STEPS + 1), _trimmed(unclaimed, _STEPS + 1)
-    if unclaimed.any():
-        labels = labels.copy()
-        labels[unclaimed] = components(np.ascontiguousarray(unclaimed))[unclaimed] + labels.max()
+    _flood(labels, seeds, unclaimed, core, share)
+    labels, unclaimed = (
+        np.ascontiguousarray(plane[SPLIT_HALO:-SPLIT_HALO, SPLIT_HALO:-SPLIT_HALO])
+        for plane in (labels, unclaimed)
+    )
+    if len(left := np.flatnonzero(unclaimed)):
+        labels.ravel()[left] = components(unclaimed).ravel()[left] + labels.max()
     return labels
 
 
-def _trimmed(plane: np.ndarray, margin: int) -> np.ndarray:
-    return plane[margin:-margin, margin:-margin]
+def _clear_margin(mask: NDArray[np.bool_], margin: int) -> None:
+    mask[:margin] = mask[-margin:] = mask[:, :margin] = mask[:, -margin:] = False
 
 
-def _flood(labels: Labels, unclaimed: NDArray[np.bool_], core: Map, top: float) -> None:
+def _flood(
+    labels: Labels, seeds: NDArray[np.bool_], unclaimed: NDArray[np.bool_], core: Map, top: float
+) -> None:
     """Grow the labels into the unclaimed pixels, highest first. Changes both in place."""
     width = labels.shape[1]
-    sides = np.array([-width, -1, 1, width])
+    sides = np.array([[-width], [-1], [1], [width]])
+    ranks = np.array([[3], [2], [1], [0]], np.int32)
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-    beside_seed = cv2.dilate((labels > 0).view(np.uint8), cross).view(np.bool_)
+    beside_seed = cv2.dilate(seeds.view(np.uint8), cross).view(np.bool_)
     waiting = np.flatnonzero(beside_seed & unclaimed)
     label, height, free = labels.ravel(), core.ravel(), unclaimed.ravel()
-    unseen = free.copy()
-    unseen[waiting] = False
+    unseen = free > beside_seed.ravel()
+    heights = height.take(waiting)
     for step in range(1, _STEPS + 1):
-        is_due = height[waiting] >= int(top * CERTAIN * max(0, 1 - step / _FALLING_STEPS))
-        due, reached = waiting[is_due], [waiting[~is_due]]
-        chosen, best = np.zeros(len(due), np.int32), np.full(len(due), -1, np.int32)
-        for side in sides:
-            beside = due + side
-            offered, its_height = label[beside], height[beside]
-            is_better = (offered > 0) & (its_height > best)
-            np.copyto(chosen, offered, where=is_better)
-            np.copyto(best, its_height, where=is_better)
-            new = beside[unseen[beside]]
-            unseen[new] = False
-            reached.append(new)
-        label[due], free[due] = chosen, False
-        waiting = np.concatenate(reached)
+        is_due = heights >= int(top * CERTAIN * max(0, 1 - step / _FALLING_STEPS))
+        due = waiting.compress(is_due)
+        beside = due + sides
+        # The highest neighbour that has a label gives it; of equals, the first.
+        offers = (height.take(beside) * np.int32(4) + ranks) * (label.take(beside) > 0)
+        label[due] = label.take(due + sides.take(3 - (offers.max(axis=0) & 3)))
+        free[due] = False
+        reached = []
+        for pixels in beside:
+            reached.append(pixels.compress(unseen.take(pixels)))
+            unseen[reached[-1]] = False
+        is_later, new = ~is_due, np.concatenate(reached)
+        waiting = np.concatenate([waiting.compress(is_later), new])
+        heights = np.concatenate([heights.compress(is_later), height.take(new)])
         if not len(waiting):
             return

@@ -33,7 +33,8 @@ from .rasters.survey import Frame, common_frame, overlap_share, surveys
 _CORES = min(usable_cores(), 16)
 # GDAL's own cache only has to hold the blocks of the chunks that are being decoded.
 _GDAL_CACHE_BYTES = (8 + 4 * _CORES) << 20
-_CHUNK_CACHE_BYTES = (24 + 8 * _CORES) << 20
+# Enough for a row of blocks, so that the chunks it shares with the next row are decoded once.
+_CHUNK_CACHE_BYTES = (64 + 8 * _CORES) << 20
 _MOST_PIXEL_RATIO = 4
 
 

@@ -65,14 +65,20 @@ def components(mask: np.ndarray) -> Labels:
 
 def components_by_value(values: np.ndarray) -> Labels:
     """Label the connected areas of each value but 0."""
-    height, width = values.shape
-    # On a grid of twice the size, the cell between two pixels is set if they are alike.
-    linked = np.zeros((2 * height, 2 * width), bool)
-    present = values > 0
-    linked[::2, ::2] = present
-    linked[1:-1:2, ::2] = present[1:] & (values[1:] == values[:-1])
-    linked[::2, 1:-1:2] = present[:, 1:] & (values[:, 1:] == values[:, :-1])
-    return np.ascontiguousarray(components(linked)[::2, ::2])
+    width, value = values.shape[1], values.ravel()
+    starts_run = np.r_[True, value[1:] != value[:-1]]
+    starts_run[::width] = True
+    starts = np.flatnonzero(starts_run)
+    runs = np.flatnonzero(value[starts])
+    firsts = starts[runs]
+    # Of two runs that touch, one starts straight above or below the other.
+    beside = firsts + np.array([[-width], [width]])
+    is_alike = value.take(beside, mode="clip") == value[firsts]
+    is_alike &= (beside >= 0) & (beside < len(value))
+    others = np.searchsorted(firsts, beside[is_alike], "right") - 1
+    labels = np.zeros(len(starts), np.int32)
+    labels[runs] = linked_groups(len(runs), np.nonzero(is_alike)[1], others) + 1
+    return np.repeat(labels, np.diff(starts, append=len(value))).reshape(values.shape)
 
 
 def linked_groups(count: int, first: np.ndarray, second: np.ndarray) -> NDArray[np.intp]:
