@@ -1,6 +1,7 @@
 """Parse a command line, run its job and turn the outcome into an exit status."""
 
 import argparse
+import gc
 import json
 import signal
 import sys
@@ -12,6 +13,8 @@ from ..jobs import JOBS
 from ..jobs.arguments import add_arguments, from_arguments
 from .events import EventFeedback
 from .terminal import TerminalFeedback
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -46,3 +49,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         sys.stdout.write((json.dumps(result.values) if arguments.json else result.summary) + "\n")
     return 0
+
+
+def run() -> None:
+    """Be the whole process."""
+    # Looking for cycles among the libraries' own objects is a fifth of the time to start and end.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -22,7 +22,7 @@ _LOWEST_SEED = 0.05
 def split_by_cores(foreground: NDArray[np.bool_], core: Map, share: float) -> Labels:
     """Label all but a halo. Objects grow from where the core is above this share of its peak."""
     # Relative to the peak, since a network that is unsure of an object lowers all of its core.
-    levels = cv2.dilate(core, np.ones((2 * _PEAK_RADIUS + 1,) * 2, np.uint8))
+    levels: np.ndarray = cv2.dilate(core, np.ones((2 * _PEAK_RADIUS + 1,) * 2, np.uint8))
     levels >>= 6
     levels *= round(64 * share)
     seeds = foreground & (core > levels) & (core > int(_LOWEST_SEED * CERTAIN))
@@ -31,10 +31,8 @@ def split_by_cores(foreground: NDArray[np.bool_], core: Map, share: float) -> La
     _clear_margin(unclaimed, _PEAK_RADIUS + 1)
     labels = components(seeds)
     _flood(labels, seeds, unclaimed, core, share)
-    labels, unclaimed = (
-        np.ascontiguousarray(plane[SPLIT_HALO:-SPLIT_HALO, SPLIT_HALO:-SPLIT_HALO])
-        for plane in (labels, unclaimed)
-    )
+    inner = slice(SPLIT_HALO, -SPLIT_HALO)
+    labels, unclaimed = labels[inner, inner].copy(), unclaimed[inner, inner].copy()
     if len(left := np.flatnonzero(unclaimed)):
         labels.ravel()[left] = components(unclaimed).ravel()[left] + labels.max()
     return labels

@@ -66,7 +66,7 @@ class MapDecoder:
         classes, best = _likeliest([plane[inner] for plane in class_maps])
         if self.card.layout == "cores":
             labels = split_by_cores(foreground, maps[-1], self.card.core_share)
-            probability = probability[inner]
+            probability = np.ascontiguousarray(probability[inner])
             return Regions(labels, probability, probability, maps[-1][inner], classes)
         if classes is None:
             return Regions(components(foreground), probability, probability)

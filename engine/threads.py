@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 import cv2
+import numpy as np
 
 from .backend import usable_cores
 from .blocks import BlockResult, Task
@@ -19,6 +20,7 @@ Results = Generator[BlockResult | None, None, None]
 Runner = Callable[[list[Panel]], Results]
 
 _MOST_WORKERS = 16
+_LARGEST_REUSED_BYTES = 31 << 20
 GPU_WORKERS = 4
 """Beside a GPU, more workers only take turns at the interpreter lock."""
 HEARTBEAT_SECONDS = 0.2
@@ -36,6 +38,8 @@ class ThreadRunner:
     def __call__(self, panels: list[Panel]) -> Results:
         # The workers are the parallelism; OpenCV's own threads would only compete with them.
         cv2.setNumThreads(1)
+        # Once glibc has freed a piece this large, it keeps a block's maps for the next block.
+        np.empty(_LARGEST_REUSED_BYTES, np.uint8)
         tile_pool = ThreadPoolExecutor(self.workers, "tiles")
         block_pool = ThreadPoolExecutor(self.workers, "blocks")
 

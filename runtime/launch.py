@@ -20,4 +20,4 @@ def register_package() -> None:
 if __name__ in ("__main__", "__mp_main__"):
     register_package()
 if __name__ == "__main__":
-    sys.exit(importlib.import_module("tussock.cli.main").main())
+    importlib.import_module("tussock.cli.main").run()

@@ -14,6 +14,7 @@ from scipy import ndimage
 from tussock.engine.blocks import Task
 from tussock.engine.grid import TileGrid
 from tussock.engine.imagery import ArrayImagery, Pixels, Window
+from tussock.engine.regions import components_by_value
 from tussock.engine.sweep import Sweep
 from tussock.engine.threads import ThreadRunner
 from tussock.engine.tiles import filled
@@ -126,6 +127,20 @@ def test_objects_are_the_connected_areas_and_enclose_their_pixels(seed, grain):
     inside = np.zeros(labels.size, int)
     inside[pixel] = polygon + 1
     assert (inside == labels.ravel()).all()
+
+
+@quick
+@given(seeds, st.integers(1, 30), st.integers(1, 30), st.integers(1, 4))
+def test_areas_of_one_value_are_labelled_as_scipy_does(seed, height, width, kinds):
+    values = np.random.default_rng(seed).integers(0, kinds, (height, width))
+    expected = sum(
+        (ndimage.label(values == one)[0] * kinds + one) * (values == one) for one in range(kinds)
+    ) * (values > 0)
+    labels = components_by_value(values)
+
+    assert ((labels > 0) == (values > 0)).all()
+    pairs = set(zip(labels.ravel(), expected.ravel(), strict=True))
+    assert len(pairs) == len(np.unique(labels)) == len(np.unique(expected))
 
 
 @quick
