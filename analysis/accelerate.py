@@ -1,6 +1,7 @@
 """The job that lets a model run in reduced precision, if that changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,8 @@ from ..engine.scale import WorkingImage
 from ..errors import DeviceError
 from ..jobs.accelerate import Accelerate
 from ..jobs.feedback import Feedback, Result
+from ..jobs.imagery import ImageryRequest
+from ..models.card import Card
 from ..models.load import find_model, load_model, read_card, with_card
 from .precision import checked_card, describe
 
@@ -31,18 +34,25 @@ def accelerate(request: Accelerate, feedback: Feedback) -> Result:
             "This processor has no fast reduced precision that Tussock can use, so there is "
             "nothing to check. The model runs in fp32 as it is."
         )
-    with open_mosaics(request.images, request, feedback, model.card.value_range) as mosaics:
-        images = [WorkingImage.of(mosaic, model.card, None).imagery for mosaic in mosaics]
+    with sampled(request.images, request, model.card, feedback) as samples:
         card = checked_card(
-            model, candidates, _samples(images), lambda share: feedback.progress(share, "Checking")
+            model, candidates, samples, lambda share: feedback.progress(share, "Checking")
         )
     with atomic_file(request.output) as draft:
         draft.write_bytes(with_card(whole, card.model_copy(update={"name": name})))
     return Result(describe(card), {"checks": card.precision_checks, "output": str(request.output)})
 
 
-def _samples(images: list[Imagery]) -> Iterator[Imagery]:
-    """Yield squares from all over the imagery."""
+@contextmanager
+def sampled(
+    rasters: Sequence[str], request: ImageryRequest, card: Card, feedback: Feedback
+) -> Iterator[Iterator[Imagery]]:
+    """Give squares from all over the imagery, at the model's resolution."""
+    with open_mosaics(rasters, request, feedback, card.value_range) as mosaics:
+        yield _squares([WorkingImage.of(mosaic, card, None).imagery for mosaic in mosaics])
+
+
+def _squares(images: list[Imagery]) -> Iterator[Imagery]:
     corners = [
         (image, corner)
         for image in images

@@ -18,13 +18,13 @@ from ..engine.sweep import Sweep
 from ..errors import InputError
 from ..models.card import Card
 from ..models.graph import GraphEditor
-from ..models.int8 import dense_convolutions
+from ..models.int8 import convolutions
 from ..models.load import Model
 from .accuracy import area_tally
 
 FEWEST_OBJECTS = 300
-_ENOUGH_OBJECTS = 1000
-_SECONDS_FOR_MORE_OBJECTS = 20
+_ENOUGH_OBJECTS = 2000
+_SECONDS_FOR_MORE_OBJECTS = 15
 _MOST_DIFFERENCE = 0.005
 _LEAST_IOU = 0.98
 _CALIBRATION_TILES = 32
@@ -58,29 +58,43 @@ def checked_card(
             "Give more imagery; it needs no labels."
         )
     # What another machine has checked, and this one cannot, still holds.
-    checks, ranges = dict(model.card.precision_checks), model.card.int8_ranges
+    card, expected = model.card, [polygons for _, polygons in used]
     for number, precision in enumerate(candidates, 1):
-        for tried in _range_choices(model, used) if precision == "int8" else [ranges]:
-            ranges = tried
-            trial = replace(model, card=model.card.model_copy(update={"int8_ranges": ranges}))
-            backend = open_reduced(trial, precision)
-            found = [_polygons(imagery, backend, model.card) for imagery, _ in used]
-            checks[precision] = _agreement(found, [polygons for _, polygons in used])
-            if checks[precision]["passed"]:
+        for rounding in (
+            _roundings(model, used, "bf16" in candidates) if precision == "int8" else [{}]
+        ):
+            card = card.model_copy(update=rounding)
+            backend = open_reduced(replace(model, card=card), precision)
+            check = _agreement([_polygons(imagery, backend, card) for imagery, _ in used], expected)
+            if check["passed"]:
                 break
+        card = card.model_copy(
+            update={"precision_checks": card.precision_checks | {precision: check}}
+        )
         progress((1 + number / len(candidates)) / 2)
-    passed = tuple(name for name, check in checks.items() if check["passed"])
-    ranges = ranges if "int8" in passed else {}
-    return model.card.model_copy(
-        update={"precisions": passed, "precision_checks": checks, "int8_ranges": ranges}
-    )
+    passed = tuple(name for name, check in card.precision_checks.items() if check["passed"])
+    ranges = card.int8_ranges if "int8" in passed else {}
+    return card.model_copy(update={"precisions": passed, "int8_ranges": ranges})
 
 
-def _range_choices(model: Model, used: list[tuple[Imagery, np.ndarray]]) -> list[Ranges]:
-    """All dense convolutions; failing that, only the 3 × 3 ones, which stand rounding best."""
+def _roundings(
+    model: Model, used: list[tuple[Imagery, np.ndarray]], has_bf16: bool
+) -> list[dict[str, Any]]:
+    """From the fastest to the most exact: all convolutions, the dense ones, their 3 × 3 ones.
+
+    The other layers run in bf16 where there is that, and in the last try in fp32.
+    """
     ranges, graph = _activation_ranges(model, used), onnx.load_from_string(model.graph)
-    spatial = {node.input[0]: ranges[node.input[0]] for node in dense_convolutions(graph, 3)}
-    return [ranges, spatial] if 0 < len(spatial) < len(ranges) else [ranges]
+    choices = [ranges]
+    for kernel in (1, 3):
+        dense = {node.input[0]: ranges[node.input[0]] for node in convolutions(graph, True, kernel)}
+        if 0 < len(dense) < len(choices[-1]):
+            choices.append(dense)
+    tries = [(chosen, has_bf16) for chosen in choices] + [(choices[-1], False)] * has_bf16
+    return [
+        {"int8_ranges": chosen, "int8_method": "balanced", "int8_with_bf16": with_bf16}
+        for chosen, with_bf16 in tries
+    ]
 
 
 def _agreement(found: list[np.ndarray], expected: list[np.ndarray]) -> dict[str, Any]:
@@ -98,9 +112,9 @@ def _agreement(found: list[np.ndarray], expected: list[np.ndarray]) -> dict[str,
 
 
 def _activation_ranges(model: Model, used: list[tuple[Imagery, np.ndarray]]) -> Ranges:
-    """Measure what the dense convolutions take in, on tiles around objects."""
+    """Measure what the convolutions take in, on tiles around objects."""
     graph = onnx.load_from_string(model.graph)
-    names = list(dict.fromkeys(node.input[0] for node in dense_convolutions(graph)))
+    names = list(dict.fromkeys(node.input[0] for node in convolutions(graph)))
     if not names:
         return {}
     editor = GraphEditor(graph)

@@ -58,7 +58,7 @@ def reduced_precisions(model: Model) -> tuple[str, ...]:
 def open_reduced(model: Model, precision: str) -> Backend:
     if precision == "fp16":
         return open_cuda(model, half=True)
-    return OpenVinoBackend(model, precision, default_workers())
+    return OpenVinoBackend(model, precision, default_workers(), cached=False)
 
 
 def check_against(candidate: Backend, reference: Backend, model: Model) -> None:

@@ -19,6 +19,8 @@ instances  [N, 4 + K + M, anchors] (centre x, centre y, width, height, scores, c
 
 Maps may be smaller than the tile by a whole factor; the engine enlarges them bilinearly.
 """
+Method = Literal["nearest", "balanced"]
+"""How int8 rounds weights; "nearest" also leaves out all but the dense convolutions."""
 
 
 class Card(BaseModel):
@@ -55,6 +57,9 @@ class Card(BaseModel):
     precision_checks: dict[str, dict[str, Any]] = {}
     int8_ranges: dict[str, tuple[float, float]] = {}
     """The lowest and highest value of each tensor that int8 rounds."""
+    int8_method: Method = "nearest"
+    int8_with_bf16: bool = True
+    """Whether the layers that int8 leaves were checked in bf16, or only in fp32."""
     trained_on: dict[str, Any] = {}
     scores: dict[str, Any] = {}
     licence: str = ""
