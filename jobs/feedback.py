@@ -31,3 +31,12 @@ class Result:
     """A few plain sentences for the user."""
     values: dict[str, Any] = field(default_factory=dict)
     """Figures for programs; JSON types only."""
+
+
+class Silence(Feedback):
+    """For files that are opened again, whose messages were given the first time."""
+
+    def info(self, message: str) -> None:
+        pass
+
+    warning = info

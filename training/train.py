@@ -4,7 +4,11 @@ import hashlib
 import json
 import shutil
 import statistics
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +16,17 @@ import onnx
 import shapely
 
 from .. import __version__
+from ..analysis.accelerate import sampled
 from ..analysis.accuracy import Outlines
 from ..analysis.precision import FEWEST_OBJECTS, checked_card, describe
 from ..engine.backend import Backend
 from ..engine.devices import reduced_precisions
+from ..engine.imagery import Imagery
 from ..engine.journal import unfinished_folder
 from ..engine.onnx_backend import CpuBackend
 from ..engine.outputs import atomic_file
 from ..errors import InputError
-from ..jobs.feedback import Feedback, Result
+from ..jobs.feedback import Feedback, Result, Silence
 from ..jobs.train import Train
 from ..models.card import Card
 from ..models.load import Model, load_model
@@ -37,6 +43,8 @@ from .plan import Plan
 from .scoring import evaluate, tuned
 from .torch_backend import TorchBackend
 from .verdict import verdict
+
+_SECONDS_TO_FIND_OBJECTS = 8
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ def train(request: Train, feedback: Feedback) -> Result:
     feedback.info(f"Training {plan.name} on {hardware.name}.")
     runs = [_run(plan, dataset, hardware, seed, state, feedback) for seed in request.seeds]
     kept = runs[0]
-    card = _with_precisions(kept.model, dataset, feedback).model_copy(update={"name": ""})
+    card = _with_precisions(kept.model, dataset, request, feedback).model_copy(update={"name": ""})
     if len(runs) > 1:
         card = card.model_copy(update={"scores": card.scores | {"seeds": _spread(runs, request)}})
 
@@ -141,22 +149,28 @@ def _run(
     return _Run(graph, replace(model, card=card.model_copy(update=update)), history, predictions)
 
 
-def _with_precisions(model: Model, dataset: Dataset, feedback: Feedback) -> Card:
-    patches = dataset.validation + dataset.training
-    if sum(len(patch.outlines) for patch in patches) < FEWEST_OBJECTS:
-        return model.card
+def _with_precisions(model: Model, dataset: Dataset, request: Train, feedback: Feedback) -> Card:
+    """Check on the labelled ground or, if that holds too few objects, on the rest of the images."""
     candidates = reduced_precisions(model)
     if not candidates:
         return model.card
-    samples = (patch.imagery for patch in patches if len(patch.outlines))
-    try:
+
+    def checked(samples: Iterable[Imagery]) -> Card:
         card = checked_card(
             model, candidates, samples, lambda share: feedback.progress(share, "Checking speed-ups")
         )
-    except InputError:
-        return model.card
-    feedback.info(describe(card))
-    return card
+        feedback.info(describe(card))
+        return card
+
+    patches = [patch for patch in dataset.validation + dataset.training if len(patch.outlines)]
+    if sum(len(patch.outlines) for patch in patches) >= FEWEST_OBJECTS:
+        with suppress(InputError):
+            return checked(patch.imagery for patch in patches)
+    if request.images:
+        deadline = time.monotonic() + _SECONDS_TO_FIND_OBJECTS
+        with suppress(InputError), sampled(request.images, request, model.card, Silence()) as rest:
+            return checked(takewhile(lambda _: time.monotonic() < deadline, rest))
+    return model.card
 
 
 def _spread(runs: list[_Run], request: Train) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import cv2
+import numpy as np
 import pytest
 import shapely
 import torch
@@ -11,7 +12,7 @@ import torch
 import tussock
 from tussock.analysis.accuracy import Outlines, match
 from tussock.engine.openvino_backend import native_precisions
-from tussock.engine.vectors import read_layer
+from tussock.engine.vectors import Layer, read_layer, write_layer
 from tussock.errors import DeviceError, InputError
 from tussock.jobs.feedback import Feedback
 from tussock.models.load import load_model
@@ -165,3 +166,22 @@ def test_reduced_precision_is_used_only_once_it_has_passed(trained, labels, unse
     passed = [name for name, check in checks.items() if check["passed"]]
     assert precision_of(fast) == [*passed, "fp32"][0]
     assert precision_of(fast, precision="fp32") == precision_of(trained[0]) == "fp32"
+
+
+@pytest.mark.skipif(not native_precisions(), reason="this processor has neither bf16 nor VNNI")
+def test_a_few_labels_are_enough_to_check_precision_on_the_rest(trained, unseen, tmp_path):
+    raster, truth = unseen
+    west, south, east, north = shapely.total_bounds(truth.geometries)
+    corner = shapely.box(west, south, (2 * west + east) / 3, (2 * south + north) / 3)
+    few, labels = truth.select(shapely.intersects(corner, truth.geometries)), tmp_path / "few.gpkg"
+    write_layer(labels, "plants", few)
+    write_layer(labels, "areas", Layer(np.array([corner]), {}, truth.crs))
+    options = {"labels": f"{labels}|layername=plants", "areas": f"{labels}|layername=areas"}
+    tussock.train(
+        images=raster, **options, start_from=trained[0], epochs=1, output=tmp_path / "m.onnx"
+    )
+    checks = load_model(str(tmp_path / "m.onnx")).card.precision_checks
+
+    assert len(few) < 100
+    assert set(checks) == set(native_precisions())
+    assert all(check["objects"] >= 300 for check in checks.values())

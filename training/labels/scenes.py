@@ -19,7 +19,7 @@ from ...engine.ground import Ground
 from ...engine.mosaic import Mosaic, open_mosaics
 from ...engine.rasters.placement import PIXEL_GRID
 from ...errors import InputError
-from ...jobs.feedback import Feedback
+from ...jobs.feedback import Feedback, Silence
 from ...jobs.imagery import ImageryRequest
 from .formats import PICTURES
 from .geometry import moved
@@ -93,13 +93,6 @@ class Drawing:
     fields: dict[str, np.ndarray]
 
 
-class _Silence(Feedback):
-    def info(self, message: str) -> None:
-        pass
-
-    warning = info
-
-
 def describe(
     rasters: Sequence[str], request: ImageryRequest, feedback: Feedback, held_out: bool = False
 ) -> list[Scene]:
@@ -131,7 +124,7 @@ def reopened(
 ) -> Iterator[Mosaic]:
     """Yield each scene's mosaic, which stays open until the next is asked for."""
     for rasters, group in groupby(scenes, lambda scene: scene.rasters):
-        with open_mosaics(rasters, request, _Silence(), value_range) as mosaics:
+        with open_mosaics(rasters, request, Silence(), value_range) as mosaics:
             yield from (mosaics[scene.index] for scene in group)
 
 
