@@ -19,6 +19,12 @@ def _touching(patch: Patch) -> int:
     return len(set(one[one != other]))
 
 
+def _overlap(areas: np.ndarray) -> int:
+    """Nearly every object fits in it, and every tile meets the network's strides alike."""
+    across = 2 * np.sqrt(np.percentile(areas, 90) / np.pi)
+    return int(np.clip(16 * np.ceil(across / 16), 32, 64))
+
+
 def first_card(name: str, network: Network, dataset: Dataset, recipe: Recipe) -> Card:
     """Return the card with usual thresholds, which validation then adjusts."""
     tile = network.tile or recipe.crop
@@ -32,7 +38,7 @@ def first_card(name: str, network: Network, dataset: Dataset, recipe: Recipe) ->
         resolution_m=dataset.resolution_m,
         pixel_step=dataset.pixel_step,
         tile=tile,
-        overlap=tile // 4 if network.layout == "instances" else min(tile // 8, 48),
+        overlap=tile // 4 if network.layout == "instances" else min(tile // 8, _overlap(areas)),
         min_score=_USUAL_SCORE[network.layout],
         # Far below the smallest labels, so that only specks go.
         min_pixels=int(np.clip(np.percentile(areas, 5) / 8, 3, 24)),

@@ -124,6 +124,30 @@ class _FoldedFusion(nn.Module):
         return F.relu(self.shallow(shallow) + spread_taps(taps, self.shares, self.shares))
 
 
+class _Enlargement(Foldable):
+    def forward(self, logits: Tensor) -> Tensor:
+        return enlarged(logits, 4)
+
+    def fold(self, tile: int) -> nn.Module:
+        return _FoldedEnlargement(tile)
+
+
+class _FoldedEnlargement(nn.Module):
+    """As two matrix products, since resizing a map of few channels goes pixel by pixel."""
+
+    shares: Tensor
+
+    def __init__(self, tile: int) -> None:
+        super().__init__()
+        self.register_buffer(
+            "shares", tap_matrix(tile // 4, 4, torch.device("cpu"))[..., 1].clone()
+        )
+
+    def forward(self, logits: Tensor) -> Tensor:
+        shares = self.shares.to(logits.device)
+        return shares @ (logits @ shares.T)
+
+
 class GhostDeepLab(SemanticNetwork):
     side_multiple = _STRIDE
     recipes: ClassVar[dict[str, Recipe]] = {
@@ -160,11 +184,12 @@ class GhostDeepLab(SemanticNetwork):
         self.fusion = _Fusion(cse)
         self.refine = nn.Sequential(nn.Dropout(0.5), _conv(_WIDTH, _WIDTH, 3), nn.Dropout(0.1))
         self.classifier = Classifier(_WIDTH, classes)
+        self.enlargement = _Enlargement()
 
     def forward(self, images: Tensor) -> Tensor:
         shallow, deep = self.encoder(self.scale(images))
         x = self.refine(self.fusion(self.pyramid(deep), self.skip(shallow)))
-        return enlarged(self.classifier(x).float(), 4)
+        return self.enlargement(self.classifier(x).float())
 
     def load_pretrained(self, folder: Path | None) -> bool:
         load_weights(self.encoder, MOBILENET_V2, folder)
