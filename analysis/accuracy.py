@@ -13,7 +13,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from .overlay import Indices, centred_in, clip, intersections, without_overlaps
+from .overlay import Indices
 
 COCO_IOUS = np.linspace(0.5, 0.95, 10)
 _COCO_RECALLS = np.linspace(0, 1, 101)
@@ -104,15 +104,17 @@ class Tally:
 
 def one_to_one(first: Indices, second: Indices) -> Indices:
     """Go through pairs in order, and return the positions of those whose members are both free."""
+    # Most pairs have no rival.
+    chosen = (np.bincount(first)[first] == 1) & (np.bincount(second)[second] == 1)
+    rivals = np.flatnonzero(~chosen)
     taken_first: set[int] = set()
     taken_second: set[int] = set()
-    chosen = []
-    for position, (a, b) in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
+    for position, a, b in np.c_[rivals, first[rivals], second[rivals]].tolist():
         if a not in taken_first and b not in taken_second:
             taken_first.add(a)
             taken_second.add(b)
-            chosen.append(position)
-    return np.array(chosen, np.intp)
+            chosen[position] = True
+    return np.flatnonzero(chosen)
 
 
 class Outcomes(NamedTuple):
@@ -126,7 +128,7 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True)
 class Matching:
-    """Every overlap of a prediction with a reference of its class. `match` makes one."""
+    """Every overlap of a prediction with a reference of its class. `Comparison` makes one."""
 
     scores: np.ndarray
     predicted_class: np.ndarray
@@ -200,37 +202,9 @@ def _precision(verdicts: np.ndarray, references: int) -> float:
     return float(np.r_[best_later, 0][np.searchsorted(hits / references, _COCO_RECALLS)].mean())
 
 
-def _clipped(outlines: Outlines, labelled: shapely.Geometry | None) -> np.ndarray:
-    return outlines.polygons if labelled is None else clip(outlines.polygons, labelled)
-
-
-def match(
-    predicted: Outlines, reference: Outlines, labelled: shapely.Geometry | None = None
-) -> Matching:
-    """Compare objects by their parts on labelled ground, which by default is everywhere."""
-    ours, theirs = _clipped(predicted, labelled), _clipped(reference, labelled)
-    i, j, shared = intersections(ours, theirs)
-    alike = predicted.classes[i] == reference.classes[j]
-    i, j, both = i[alike], j[alike], shapely.area(shared[alike])
-
-    def counts(polygons: np.ndarray) -> NDArray[np.bool_]:
-        return np.ones(len(polygons), bool) if labelled is None else centred_in(polygons, labelled)
-
-    return Matching(
-        np.full(len(ours), np.nan) if predicted.scores is None else predicted.scores,
-        predicted.classes,
-        counts(predicted.polygons),
-        reference.classes,
-        counts(reference.polygons),
-        i,
-        j,
-        both / (shapely.area(ours[i]) + shapely.area(theirs[j]) - both),
-    )
-
-
 @dataclass(frozen=True)
 class AreaAgreement:
-    """The confusion of areas on labelled ground. `compare_areas` makes one."""
+    """The confusion of areas on labelled ground. `Comparison` makes one."""
 
     labelled: float
     objects: Tally
@@ -271,31 +245,3 @@ class AreaAgreement:
             "omission": 1 - self.objects.recall,
             "commission": 1 - self.objects.precision,
         }
-
-
-def _total(polygons: np.ndarray) -> float:
-    return float(shapely.area(polygons).sum())
-
-
-def area_tally(predicted: np.ndarray, reference: np.ndarray) -> tuple[Tally, np.ndarray]:
-    """Return the tally of two sets of polygons, counting overlaps once, and what they share."""
-    ours, theirs = without_overlaps(predicted), without_overlaps(reference)
-    shared = intersections(ours, theirs)[2]
-    both = _total(shared)
-    return Tally(both, max(_total(ours) - both, 0), max(_total(theirs) - both, 0)), shared
-
-
-def compare_areas(
-    predicted: Outlines, reference: Outlines, labelled: shapely.Geometry
-) -> AreaAgreement:
-    ours, theirs = clip(predicted.polygons, labelled), clip(reference.polygons, labelled)
-    objects = area_tally(ours, theirs)[0]
-    names = sorted({*predicted.classes.tolist(), *reference.classes.tolist()})
-    if len(names) < 2:
-        return AreaAgreement(labelled.area, objects, dict.fromkeys(names, objects), objects.tp)
-    tallies, shared = zip(
-        *(area_tally(ours[predicted.classes == n], theirs[reference.classes == n]) for n in names),
-        strict=True,
-    )
-    agreed = _total(without_overlaps(np.concatenate(shared)))
-    return AreaAgreement(labelled.area, objects, dict(zip(names, tallies, strict=True)), agreed)

@@ -22,7 +22,7 @@ from .page import Section
 from .records import publish
 from .scorecard import Scorecard, Side
 from .tables import Row, Table, caption, plain
-from .tiles import compare_results, mean_tile_iou, tile_tallies
+from .tiles import compare_results, mean_tile_iou
 
 MOST_COMPARED = 500_000
 _FEWEST_TILES, _USUAL_TILES = 10, 50
@@ -165,8 +165,7 @@ def assess(request: Assess, feedback: Feedback) -> Result:
     tallies = {}
     for done, (name, card) in enumerate(cards.items()):
         feedback.progress(done / len(cards), "Scoring")
-        ours, theirs = card.predicted.outlines.polygons, card.reference.outlines.polygons
-        tallies[name] = tile_tallies(ours, theirs, tiles)
+        tallies[name] = card.comparison.tile_tallies(tiles)
         tile_iou = mean_tile_iou(tallies[name])
         classes = [
             row | {"mean_tile_iou": tile_iou if row["class"] == ALL else math.nan}

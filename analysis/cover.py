@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..jobs.feedback import Feedback
 from .fields import ALL, Fields
 from .objects import Objects, neighbourhoods, within_extent
-from .overlay import SLIVER, Indices, clip, overlapping_pairs, subdivide, subtract
+from .overlay import SLIVER, Indices, Zones, clip, overlapping_pairs, subdivide, subtract
 
 MOST_ROWS = 3_000_000
 _INTRICATE_BYTES = 100_000
@@ -47,34 +47,6 @@ class PlotTotals:
         }
 
 
-class _Zones:
-    """The surveyed part of each plot, in simple pieces."""
-
-    def __init__(self, ground: np.ndarray) -> None:
-        self._parts, self._plot = subdivide(ground)
-        self._tree = shapely.STRtree(self._parts)
-        shapely.prepare(self._parts)
-
-    def reach(self, bounds: np.ndarray) -> Indices:
-        return np.unique(self._tree.query(shapely.box(*bounds.T))[0])
-
-    def locate(self, points: np.ndarray) -> tuple[Indices, Indices]:
-        """Return pairs of a point and a plot that holds it."""
-        # Nudged, so that a centroid on the line between two plots counts in just one.
-        nudged = points + np.spacing(np.abs(points).max(initial=1)) * np.array([37, 23])
-        point, part = self._tree.query(shapely.points(nudged))
-        inside = shapely.intersects_xy(self._parts[part], *nudged[point].T)
-        return point[inside], self._plot[part[inside]]
-
-    def areas(self, polygons: np.ndarray) -> tuple[Indices, Indices, np.ndarray]:
-        """Return triples of a polygon, a plot, and area in map units that they share."""
-        polygon, part = self._tree.query(polygons)
-        shared = polygons[polygon]
-        cut = ~shapely.contains_properly(self._parts[part], shared)
-        shared[cut] = shapely.intersection(shared[cut], self._parts[part[cut]])
-        return polygon, self._plot[part], shapely.area(shared)
-
-
 class _Parts:
     """Objects in simple pieces. An intricate one is cut up only once, as it spans many batches."""
 
@@ -98,7 +70,7 @@ class _Parts:
 
 
 def _add_cover(
-    cover: np.ndarray, objects: Objects, zones: _Zones, pieces: _Parts, rows: Indices, done: Indices
+    cover: np.ndarray, objects: Objects, zones: Zones, pieces: _Parts, rows: Indices, done: Indices
 ) -> None:
     """Add the ground under `rows` that the objects in `done` have not covered already."""
     old, new = (pieces.of(some, objects.bounds[rows]) for some in (done, rows))
@@ -130,7 +102,7 @@ def plot_totals(
         )
     ground = clip(plots, surveyed)
     ground[shapely.area(ground) < SLIVER * shapely.area(plots)] = shapely.Polygon()
-    zones, pieces = _Zones(ground), _Parts(objects)
+    zones, pieces = Zones(ground), _Parts(objects)
     measures = {
         "mean_area_m2": objects.area,
         "mean_perimeter_m": objects.perimeter,

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from ..jobs.feedback import Feedback
 from .objects import Objects, neighbourhoods, within_extent
-from .overlay import Indices
+from .overlay import Indices, shared_areas
 
 
 def translated(polygons: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -70,7 +70,7 @@ def _overlaps(one: Placed, rows: Indices, other: Placed, allowed: np.ndarray) ->
         j, i = tree.query(shapely.box(*other.bounds[around[some]].T))
         j = around[some][j]
         needed, at = np.unique(j, return_inverse=True)
-        shared = shapely.area(shapely.intersection(polygons[i], other.polygons(needed)[at]))
+        shared = shared_areas(polygons[i], other.polygons(needed)[at])
         smaller = np.minimum(one.objects.map_area[rows[i]], other.objects.map_area[j])
         found.append(Overlaps(rows[i][shared > 0], j[shared > 0], (shared / smaller)[shared > 0]))
     return Overlaps(*map(np.concatenate, zip(*found, strict=True)))

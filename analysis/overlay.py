@@ -4,6 +4,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from .parallel import by_rows
+
 Indices = NDArray[np.intp]
 
 SLIVER = 1e-6
@@ -24,10 +26,12 @@ def overlapping_pairs(
     if owner is not None:
         once &= owner[later] != owner[earlier]
     later, earlier = later[once], earlier[once]
-    meet = shapely.intersects(polygons[later], polygons[earlier])
-    later, earlier = later[meet], earlier[meet]
-    share = ~shapely.touches(polygons[later], polygons[earlier])
+    share = by_rows(_interiors_meet, polygons[later], polygons[earlier])
     return later[share], earlier[share]
+
+
+def _interiors_meet(first: np.ndarray, second: np.ndarray) -> NDArray[np.bool_]:
+    return shapely.relate_pattern(first, second, "T********")
 
 
 def subtract(polygons: np.ndarray, later: Indices, earlier: Indices) -> np.ndarray:
@@ -37,7 +41,7 @@ def subtract(polygons: np.ndarray, later: Indices, earlier: Indices) -> np.ndarr
     order = np.argsort(turn, kind="stable")
     for pairs in np.split(order, np.flatnonzero(np.diff(turn[order])) + 1):
         rows = later[pairs]
-        pieces[rows] = shapely.difference(pieces[rows], polygons[earlier[pairs]])
+        pieces[rows] = by_rows(shapely.difference, pieces[rows], polygons[earlier[pairs]])
     return pieces
 
 
@@ -78,12 +82,22 @@ def subdivide(polygons: np.ndarray) -> tuple[np.ndarray, Indices]:
     return parts[solid], owner[solid]
 
 
-def intersections(first: np.ndarray, second: np.ndarray) -> tuple[Indices, Indices, np.ndarray]:
-    """Return the index in each array, and the shared polygon, of every pair that shares area."""
-    i, j = shapely.STRtree(second).query(first)
-    shared = areal(shapely.intersection(first[i], second[j]))
-    some = ~shapely.is_empty(shared)
-    return i[some], j[some], shared[some]
+def shared_areas(first: np.ndarray, second: np.ndarray) -> NDArray[np.float64]:
+    """Return the area that the two polygons of each row share."""
+    return by_rows(_shared_areas, first, second)
+
+
+def _shared_areas(first: np.ndarray, second: np.ndarray) -> NDArray[np.float64]:
+    one, other = shapely.bounds(first), shapely.bounds(second)
+    sides = np.minimum(one[:, 2:], other[:, 2:]) - np.maximum(one[:, :2], other[:, :2])
+    areas = np.fmax(sides, 0).prod(axis=1)
+    rest = (areas > 0) & ~(_is_box(first, one) & _is_box(second, other))
+    areas[rest] = shapely.area(shapely.intersection(first[rest], second[rest]))
+    return areas
+
+
+def _is_box(polygons: np.ndarray, bounds: np.ndarray) -> NDArray[np.bool_]:
+    return shapely.area(polygons) >= (bounds[:, 2:] - bounds[:, :2]).prod(axis=1) * (1 - 1e-12)
 
 
 def clip(polygons: np.ndarray, region: shapely.Geometry) -> np.ndarray:
@@ -100,3 +114,31 @@ def clip(polygons: np.ndarray, region: shapely.Geometry) -> np.ndarray:
 def centred_in(polygons: np.ndarray, region: shapely.Geometry) -> NDArray[np.bool_]:
     shapely.prepare(region)
     return shapely.intersects(region, shapely.centroid(polygons))
+
+
+class Zones:
+    """Plots or tiles, in simple pieces."""
+
+    def __init__(self, ground: np.ndarray) -> None:
+        self._parts, self._plot = subdivide(ground)
+        self._tree = shapely.STRtree(self._parts)
+        shapely.prepare(self._parts)
+
+    def reach(self, bounds: np.ndarray) -> Indices:
+        return np.unique(self._tree.query(shapely.box(*bounds.T))[0])
+
+    def locate(self, points: np.ndarray) -> tuple[Indices, Indices]:
+        """Return pairs of a point and a plot that holds it."""
+        # Nudged, so that a centroid on the line between two plots counts in just one.
+        nudged = points + np.spacing(np.abs(points).max(initial=1)) * np.array([37, 23])
+        point, part = self._tree.query(shapely.points(nudged))
+        inside = shapely.intersects_xy(self._parts[part], *nudged[point].T)
+        return point[inside], self._plot[part[inside]]
+
+    def areas(self, polygons: np.ndarray) -> tuple[Indices, Indices, np.ndarray]:
+        """Return triples of a polygon, a plot, and area in map units that they share."""
+        polygon, part = self._tree.query(polygons)
+        area = shapely.area(polygons)[polygon]
+        cut = ~shapely.contains_properly(self._parts[part], polygons[polygon])
+        area[cut] = shared_areas(polygons[polygon[cut]], self._parts[part[cut]])
+        return polygon, self._plot[part], area

@@ -20,7 +20,8 @@ from ..models.card import Card
 from ..models.graph import GraphEditor
 from ..models.int8 import convolutions
 from ..models.load import Model
-from .accuracy import area_tally
+from .accuracy import Outlines
+from .comparison import Comparison
 
 FEWEST_OBJECTS = 300
 _ENOUGH_OBJECTS = 2000
@@ -98,7 +99,10 @@ def _roundings(
 
 
 def _agreement(found: list[np.ndarray], expected: list[np.ndarray]) -> dict[str, Any]:
-    tallies = [area_tally(*pair)[0] for pair in zip(found, expected, strict=True)]
+    tallies = [
+        Comparison(*(Outlines(side, np.zeros(len(side))) for side in pair)).area_tally()
+        for pair in zip(found, expected, strict=True)
+    ]
     area, count = sum(tallies[1:], tallies[0]), sum(map(len, expected))
     count_difference = abs(sum(map(len, found)) / count - 1)
     return {

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 import shapely
 
-from .accuracy import Matching, Outlines, Tally, compare_areas, match
+from .accuracy import Matching, Outlines, Tally
+from .comparison import Comparison
 from .fields import ALL, Fields
 from .tables import Row
 
@@ -40,14 +41,18 @@ class Scorecard:
     iou: float
 
     @cached_property
+    def comparison(self) -> Comparison:
+        return Comparison(self.predicted.outlines, self.reference.outlines, self.labelled)
+
+    @property
     def _matching(self) -> Matching:
-        return match(self.predicted.outlines, self.reference.outlines, self.labelled)
+        return self.comparison.matching
 
     def by_class(self, background_known: bool) -> list[Row]:
         """Return a row for each class, if there are several, and then one for all."""
         ours, theirs = self.predicted.outlines, self.reference.outlines
-        areas = compare_areas(ours, theirs, self.labelled)
-        boxes = match(ours.as_boxes(), theirs.as_boxes(), self.labelled)
+        areas = self.comparison.area_agreement()
+        boxes = Comparison(ours.as_boxes(), theirs.as_boxes(), self.labelled).matching
         overall = areas.metrics()
         rows = []
         for name in [*(areas.classes if len(areas.classes) > 1 else []), None]:

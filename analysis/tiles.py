@@ -4,26 +4,11 @@ import itertools
 import math
 
 import numpy as np
-import shapely
 
 from .accuracy import Tally, defined_mean
-from .overlay import intersections, without_overlaps
 from .tables import Row
 
 _METRICS = ("iou", "precision", "recall", "f1")
-
-
-def tile_tallies(predicted: np.ndarray, reference: np.ndarray, tiles: np.ndarray) -> list[Tally]:
-    """Return the areas of object against background in each tile."""
-    ours, theirs = without_overlaps(predicted), without_overlaps(reference)
-
-    def areas(polygons: np.ndarray) -> np.ndarray:
-        _, tile, inside = intersections(polygons, tiles)
-        return np.bincount(tile, shapely.area(inside), len(tiles))
-
-    both = areas(intersections(ours, theirs)[2])
-    extra, missed = (np.maximum(areas(one) - both, 0) for one in (ours, theirs))
-    return [Tally(*row) for row in zip(both, extra, missed, strict=True)]
 
 
 def mean_tile_iou(tallies: list[Tally]) -> float:

@@ -9,7 +9,8 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from ..analysis.accuracy import AreaAgreement, Matching, Outlines, Tally, compare_areas, match
+from ..analysis.accuracy import AreaAgreement, Matching, Outlines, Tally
+from ..analysis.comparison import Comparison
 from ..engine.backend import Backend
 from ..engine.blocks import Task
 from ..engine.sweep import Sweep
@@ -59,13 +60,19 @@ class _Remembered:
         return self._outputs[key]
 
 
+def _compared(
+    patches: Sequence[Patch], predictions: Sequence[Outlines], grounds: Sequence[shapely.Geometry]
+) -> list[Comparison]:
+    return [
+        Comparison(predicted, Outlines(patch.outlines, patch.classes), ground)
+        for patch, predicted, ground in zip(patches, predictions, grounds, strict=True)
+    ]
+
+
 def _matching(
     patches: Sequence[Patch], predictions: Sequence[Outlines], grounds: Sequence[shapely.Geometry]
 ) -> Matching:
-    return Matching.pooled(
-        match(predicted, Outlines(patch.outlines, patch.classes), ground)
-        for patch, predicted, ground in zip(patches, predictions, grounds, strict=True)
-    )
+    return Matching.pooled(one.matching for one in _compared(patches, predictions, grounds))
 
 
 def _clear_choice(tallies: dict[Any, Tally], usual: float) -> Any:
@@ -130,8 +137,7 @@ def evaluate(
     grounds = [labelled_ground(patch) for patch in patches]
     matching = _matching(patches, everything, grounds)
     areas = AreaAgreement.pooled(
-        compare_areas(predicted, Outlines(patch.outlines, patch.classes), ground)
-        for patch, predicted, ground in zip(patches, predictions, grounds, strict=True)
+        one.area_agreement() for one in _compared(patches, predictions, grounds)
     )
     map50, map50_95 = matching.mean_average_precision()
     scores = _counted(matching.tally(_IOU, card.min_score)) | {

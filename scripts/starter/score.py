@@ -11,7 +11,8 @@ import shapely
 from plots import drawn_boxes, listed_plots
 
 import tussock
-from tussock.analysis.accuracy import Outlines, Tally, match
+from tussock.analysis.accuracy import Outlines, Tally
+from tussock.analysis.comparison import Comparison
 from tussock.engine.mosaic import open_mosaics
 from tussock.engine.scale import WorkingImage
 from tussock.engine.vectors import read_layer
@@ -32,7 +33,9 @@ def tally(data: Path, name: str, model: Path) -> Tally:
     with open_mosaics([str(raster)], ImageryRequest(), Feedback()) as (mosaic,):
         found = shapely.envelope(WorkingImage(mosaic, mosaic.imagery).to_pixels(crowns))
     drawn = shapely.box(*drawn_boxes(data, name).T)
-    return match(*(Outlines(boxes, np.zeros(len(boxes))) for boxes in (found, drawn))).tally(_IOU)
+    return Comparison(
+        *(Outlines(boxes, np.zeros(len(boxes))) for boxes in (found, drawn))
+    ).matching.tally(_IOU)
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -17,10 +18,10 @@ from tussock.analysis.accuracy import (
     Matching,
     Outlines,
     Tally,
-    compare_areas,
-    match,
     wilson_interval,
 )
+from tussock.analysis.comparison import Comparison
+from tussock.analysis.overlay import shared_areas
 from tussock.analysis.tiles import paired_test
 from tussock.analysis.validate import agreement
 
@@ -62,7 +63,8 @@ def test_area_metrics_agree_with_scikit_learn(seed):
 
     labelled = shapely.box(0, 0, 12, 9)
     ours = AreaAgreement.pooled(
-        compare_areas(shapes(a), shapes(b), labelled) for a, b in zip(found, true, strict=True)
+        Comparison(shapes(a), shapes(b), labelled).area_agreement()
+        for a, b in zip(found, true, strict=True)
     ).metrics()
     y, p = true[:, :9].ravel(), found[:, :9].ravel()
     assert ours == pytest.approx(
@@ -80,6 +82,45 @@ def test_area_metrics_agree_with_scikit_learn(seed):
             "commission": 1 - metrics.precision_score(y > 0, p > 0),
         }
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_overlapping_objects_count_once_by_class_and_by_tile(seed):
+    rng, labelled = np.random.default_rng(seed), shapely.box(0, 0, SIDE, 50)
+    sides = [
+        Outlines(
+            crosses(rng.integers(0, SIDE, (40, 2)), rng.integers(4, 9, (40, 2))),
+            rng.integers(2, size=40),
+        )
+        for _ in range(2)
+    ]
+    # Two of the tiles overlap, and some ground is in none.
+    tiles = shapely.box(*np.array([(0, 0, 30, 50), (30, 0, 55, 30), (20, 20, 60, 50)]).T)
+    comparison = Comparison(*sides, labelled)
+    areas = comparison.area_agreement()
+
+    def masks(classes, ground):
+        unions = (shapely.union_all(one.polygons[np.isin(one.classes, classes)]) for one in sides)
+        return [to_pixels(union) & to_pixels(ground) for union in unions]
+
+    def counted(ours, theirs):
+        return pytest.approx([(ours & theirs).sum(), (ours > theirs).sum(), (ours < theirs).sum()])
+
+    assert astuple(areas.objects) == counted(*masks([0, 1], labelled))
+    for name in (0, 1):
+        assert astuple(areas.classes[name]) == counted(*masks([name], labelled))
+    agreed = [np.logical_and(*masks([name], labelled)) for name in (0, 1)]
+    assert areas.agreed == pytest.approx(np.logical_or(*agreed).sum())
+    for tally, tile in zip(comparison.tile_tallies(tiles), tiles, strict=True):
+        assert astuple(tally) == counted(*masks([0, 1], tile))
+
+
+def test_shared_areas_of_many_rows_are_those_of_geos():
+    rng = np.random.default_rng(0)
+    shapes = crosses(rng.uniform(0, 20, (2400, 2)), rng.uniform(4, 9, (2400, 2)))
+    shapes[::3], shapes[::50] = shapely.envelope(shapes[::3]), shapely.Polygon()
+    first, second = shapes.reshape(2, -1)
+    assert shared_areas(first, second) == pytest.approx(shapely.area(first & second))
 
 
 def as_coco(images):
@@ -126,14 +167,18 @@ def test_average_precision_agrees_with_pycocotools(seed, kind):
     pairs = zip(predicted, reference, strict=True)
     if kind == "bbox":
         pairs = ((a.as_boxes(), b.as_boxes()) for a, b in pairs)
-    ours = Matching.pooled(match(a, b, FRAME) for a, b in pairs).mean_average_precision()
+    ours = Matching.pooled(
+        Comparison(a, b, FRAME).matching for a, b in pairs
+    ).mean_average_precision()
     assert 0 < ours[1] < ours[0] < 1
     assert ours == pytest.approx((theirs.stats[1], theirs.stats[0]))
 
 
 def test_a_reference_takes_only_its_best_prediction():
     predicted = outlines((0, 0, 10, 8), (0, 0, 10, 9), (20, 0, 30, 5), scores=[0.9, 0.3, 0.8])
-    matching = match(predicted, outlines((0, 0, 10, 10), (20, 0, 30, 10), (40, 0, 41, 1)))
+    matching = Comparison(
+        predicted, outlines((0, 0, 10, 10), (20, 0, 30, 10), (40, 0, 41, 1))
+    ).matching
     assert matching.tally() == Tally(2, 1, 1)
     assert sorted(matching.pair_iou[matching.outcomes().hits]) == pytest.approx([0.5, 0.9])
     assert matching.tally(min_score=0.5) == Tally(2, 0, 1)
@@ -143,14 +188,17 @@ def test_a_reference_takes_only_its_best_prediction():
 def test_the_edge_of_the_labelled_ground_makes_no_errors():
     cut_by_the_labeller, mostly_outside = (60, 0, 64, 10), (62, 20, 72, 30)
     predicted = outlines((60, 0, 80, 10), (62, 40, 72, 50), (100, 0, 110, 10))
-    matching = match(predicted, outlines(cut_by_the_labeller, mostly_outside), FRAME)
+    matching = Comparison(predicted, outlines(cut_by_the_labeller, mostly_outside), FRAME).matching
     assert matching.tally() == Tally(1, 0, 0)
 
 
 def test_nothing_against_nothing_is_undefined():
-    matching = match(outlines(), outlines(), FRAME)
+    matching = Comparison(outlines(), outlines(), FRAME).matching
     assert np.isnan([matching.tally().f1, *matching.mean_average_precision()]).all()
-    assert match(outlines(), outlines((1, 1, 2, 2))).mean_average_precision() == (0, 0)
+    assert Comparison(outlines(), outlines((1, 1, 2, 2))).matching.mean_average_precision() == (
+        0,
+        0,
+    )
 
 
 @pytest.mark.parametrize(("successes", "trials"), [(0, 7), (31, 40), (9, 9)])
@@ -181,7 +229,7 @@ def test_agreement_agrees_with_scipy_and_scikit_learn():
 
 def test_scoring_needs_no_gdal():
     code = (
-        "import sys, tussock.analysis.accuracy;"
+        "import sys, tussock.analysis.comparison;"
         "print({'pyogrio', 'pyproj', 'rasterio'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -10,7 +10,8 @@ import shapely
 import torch
 
 import tussock
-from tussock.analysis.accuracy import Outlines, match
+from tussock.analysis.accuracy import Outlines
+from tussock.analysis.comparison import Comparison
 from tussock.engine.openvino_backend import native_precisions
 from tussock.engine.vectors import Layer, read_layer, write_layer
 from tussock.errors import DeviceError, InputError
@@ -55,7 +56,7 @@ def f1_on(unseen, model, folder, by_class=True):
     sides = [
         Outlines(one.geometries, one.fields["class"] * int(by_class)) for one in (found, truth)
     ]
-    return match(*sides).tally().f1
+    return Comparison(*sides).matching.tally().f1
 
 
 def test_a_trained_model_maps_both_kinds_on_an_unseen_scene(trained, unseen, tmp_path):
