@@ -8,6 +8,8 @@ Run it as `python3 scripts/dev.py exec python benchmarks/speed.py [CASE ...]`.
   networks  trained models against the peers (needs --models, --images and --gsd)
   qgis      a 2,000 px raster through qgis_process, against native:buffer
   cluster   the serial share of a run on a Dask cluster
+  analyses  plots, change, assess and report, on open and closed stands
+  loading   opening, styling and drawing a result in QGIS
 
 Peers are installed under the work folder, and run with their default settings.
 """
@@ -20,7 +22,7 @@ import tempfile
 from pathlib import Path
 
 import psutil
-from timing import cases, networks
+from timing import analyses, cases, networks
 from timing.bench import Bench
 from timing.process import RunError
 
@@ -35,6 +37,8 @@ CASES = {
     "networks": networks.compare,
     "qgis": cases.qgis,
     "cluster": cases.cluster,
+    "analyses": analyses.analyses,
+    "loading": analyses.loading,
 }
 
 
@@ -71,6 +75,7 @@ def _options() -> argparse.Namespace:
     add("--networks", nargs="+", choices=networks.DEFAULT_MPX, default=list(networks.DEFAULT_MPX))
     add("--images", nargs="+", type=_path, metavar="FILE", help="8-bit imagery for the networks.")
     add("--gsd", type=_positive, metavar="M", help="The pixel size of those images.")
+    add("--objects", type=int, nargs="+", default=[1000, 100_000, 1_000_000], metavar="COUNT")
     add("--workers", type=int, default=usable_cores(), help="The cluster's processes.")
     options = parser.parse_args()
     options.cases = options.cases or [one for one in CASES if options.models or one != "networks"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from .mosaics import megapixels
 from .process import RunError, Usage, log, run
 
-_DRIVERS = Path(__file__).with_name("drivers")
+DRIVERS = Path(__file__).with_name("drivers")
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def deepness(scratch: Path, work: Path, checkout: Path) -> Program:
     }
 
     def segment(raster: Path, model: Path) -> Timing:
-        command = ["qgis-python", _DRIVERS / "run_deepness.py", raster, model]
+        command = ["qgis-python", DRIVERS / "run_deepness.py", raster, model]
         return _reported(run(command, variables), raster)
 
     return segment
@@ -108,7 +108,7 @@ def sahi(scratch: Path, work: Path, overlap: float) -> Callable[[Path], Timing]:
     venv, model = work / "sahi", scratch / "untrained-seg.pt"
     _venv(venv, ["sahi", "ultralytics"], "--system-site-packages")
     variables = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(venv)}
-    driver = [venv / "bin/python", _DRIVERS / "run_sahi.py"]
+    driver = [venv / "bin/python", DRIVERS / "run_sahi.py"]
     run([*driver, "build", model], variables)
 
     def segment(raster: Path) -> Timing:

@@ -97,7 +97,9 @@ def activate() -> None:
     _link_checkout(IMPORT_FOLDER)
     _enable_plugin(WORKSPACE / "qgis/profiles/default")
 
-    os.environ.pop("PYTHONHOME", None)
+    # Without bytecode, every start would compile the libraries anew.
+    for name in ("PYTHONHOME", "PYTHONDONTWRITEBYTECODE"):
+        os.environ.pop(name, None)
     folders = [WORKSPACE / "bin", worker / "bin", os.environ["PATH"]]
     os.environ.update(
         PATH=os.pathsep.join(map(str, folders)),
