@@ -21,6 +21,7 @@ class SetupAlgorithm(JobAlgorithm):
         if runtime := find_runtime():  # So that an update drops nothing by an oversight.
             self.parameterDefinition("TRAINING").setGuiDefaultValueOverride(runtime.training)
             self.parameterDefinition("CUDA").setGuiDefaultValueOverride(runtime.cuda)
+            self.parameterDefinition("WEBGPU").setGuiDefaultValueOverride(runtime.webgpu)
 
     def check_ready(self, feedback: Feedback) -> None:
         pass

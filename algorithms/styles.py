@@ -39,6 +39,7 @@ _OUTLINED_LAYERS = {
     "quadrats": "#f032e6",
 }
 _MAX_CATEGORIES = 50
+MOST_WITH_WIDE_OUTLINES = 50_000
 _UNITS = {
     "_per_ha": "per ha",
     "_per_m2": "per m²",
@@ -105,7 +106,9 @@ def categorise(layer: QgsVectorLayer, field: str, values: Iterable[object]) -> N
 def _symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:
     if layer.geometryType() == Qgis.GeometryType.Point:
         return QgsMarkerSymbol.createSimple({"color": colour, "size": "2.2"})
-    symbol = QgsFillSymbol.createSimple({"outline_color": colour, "outline_width": "0.35"})
+    # Qt draws a hairline nearly four times as fast as any wider line.
+    width = "0" if layer.featureCount() > MOST_WITH_WIDE_OUTLINES else "0.35"
+    symbol = QgsFillSymbol.createSimple({"outline_color": colour, "outline_width": width})
     tint = QColor(colour)
     tint.setAlpha(45)
     symbol.setColor(tint)

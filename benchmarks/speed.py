@@ -10,6 +10,8 @@ Run it as `python3 scripts/dev.py exec python benchmarks/speed.py [CASE ...]`.
   cluster   the serial share of a run on a Dask cluster
   analyses  plots, change, assess and report, on open and closed stands
   loading   opening, styling and drawing a result in QGIS
+  training  steps a second for each network, and the time spent around them
+  outline   SAM's outlines from clicks and from boxes
 
 Peers are installed under the work folder, and run with their default settings.
 """
@@ -22,7 +24,7 @@ import tempfile
 from pathlib import Path
 
 import psutil
-from timing import analyses, cases, networks
+from timing import analyses, cases, learning, networks
 from timing.bench import Bench
 from timing.process import RunError
 
@@ -39,6 +41,8 @@ CASES = {
     "cluster": cases.cluster,
     "analyses": analyses.analyses,
     "loading": analyses.loading,
+    "training": learning.training,
+    "outline": learning.outline,
 }
 
 

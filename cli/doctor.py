@@ -22,7 +22,8 @@ from ..jobs.places import data_folder, known_models
 from ..jobs.segment import Segment
 
 _PACKAGES = (
-    *("numpy", "onnxruntime", "onnxruntime-gpu", "openvino", "opencv-python-headless"),
+    *("numpy", "onnxruntime", "onnxruntime-gpu", "onnxruntime-ep-webgpu", "openvino"),
+    "opencv-python-headless",
     *("rasterio", "pyogrio", "pyproj", "shapely", "torch", "lightning", "timm", "transformers"),
 )
 _SIDE, _PIXEL_M = 512, 0.02

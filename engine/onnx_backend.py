@@ -4,6 +4,7 @@ import queue
 import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -20,8 +21,13 @@ _OUT_OF_MEMORY = ("out of memory", "failed to allocate", "alloc_failed", "bad al
 onnxruntime.disable_telemetry_events()
 
 
-def open_session(model: Model, providers: list) -> onnxruntime.InferenceSession:
+def open_session(
+    model: Model, providers: list | None, plugin: Any = None
+) -> onnxruntime.InferenceSession:
+    """`plugin` is a device of a provider that is not built in, and takes the others' place."""
     options = onnxruntime.SessionOptions()
+    if plugin is not None:
+        options.add_provider_for_devices([plugin], {})
     # One stream per core is faster than all cores on one tile.
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
@@ -54,13 +60,20 @@ class CpuBackend:
 class BatchedBackend:
     """Runs batches of one shape from buffers that stay in the device's memory."""
 
-    def __init__(self, session: onnxruntime.InferenceSession, memory: str, model: Model) -> None:
+    def __init__(
+        self,
+        session: onnxruntime.InferenceSession,
+        memory: str,
+        model: Model,
+        pixels: int = _GPU_PIXELS_PER_BATCH,
+        lanes: int = 2,
+    ) -> None:
         self._session, self._memory = session, memory
         self._shrinks = model.fixed_batch is None
-        self.batch = model.fixed_batch or max(1, _GPU_PIXELS_PER_BATCH // model.card.tile**2)
-        # Two lanes, so that one batch is copied while the other is computed.
+        self.batch = model.fixed_batch or max(1, pixels // model.card.tile**2)
+        # With two lanes, one batch is copied while the other is computed.
         self._lanes: queue.SimpleQueue[onnxruntime.OrtValue | None] = queue.SimpleQueue()
-        for _ in range(2):
+        for _ in range(lanes):
             self._lanes.put(None)
 
     def run(self, tiles: NDArray[np.uint8]) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .. import __version__
 from ..models.int8 import quantised, saturating_graph
 from ..models.load import Model
-from .compiled import CompiledFile
+from .cached import CachedFile
 
 PRECISIONS = ("int8", "bf16")
 """The faster first."""
@@ -69,7 +69,7 @@ class OpenVinoBackend:
             return _core().compile_model(graph, "CPU", settings)
 
         if cached:
-            file = CompiledFile.of([_platform(), model.sha256, precision, settings])
+            file = CachedFile.of([_platform(), model.sha256, precision, settings])
             if kept := file.read():
                 self._compiled = _core().import_model(io.BytesIO(kept), "CPU", settings)
             else:

@@ -35,7 +35,7 @@ class LocalWorkers:
         self._request, self._model, self._threads = request, model, threads or default_workers()
         exact = request.precision == "fp32"
         self._backend, self.device = open_device(model, request.device, exact, self._threads)
-        if self.device.name == "cuda":
+        if self.device.name != "cpu":
             self._threads = min(self._threads, GPU_WORKERS)
 
     def prepare(self, index: int, image: WorkingImage) -> tuple[Task, Runner]:

@@ -36,6 +36,13 @@ class Setup(Request):
         "expect another 2 to 3 GB.",
         False,
     )
+    webgpu: bool = parameter(
+        Kind.FLAG,
+        "Try another maker's GPU (experimental, 15 MB more)",
+        "For Apple, AMD and Intel GPUs, through WebGPU. Each model is timed on it once, and it "
+        "is used only if it is faster than the CPU.",
+        False,
+    )
     save_folder: Path | None = parameter(
         Kind.FOLDER,
         "Keep a copy of the downloads in",
@@ -76,5 +83,5 @@ class Doctor(Request):
         Kind.FLAG, "Also check training", "Fail unless the packages for training load.", False
     )
     device: str = device_parameter(
-        "The device to test. 'auto' says which one jobs would take, and why."
+        "The device to test. 'auto' says which one jobs would take, and why.", "webgpu"
     )

@@ -132,8 +132,8 @@ def parameter(kind: Kind, label: str, help: str, default: Any = MISSING, **detai
     return field(default=default, metadata={"parameter": described})
 
 
-def device_parameter(help: str) -> Any:
-    choices = ("auto", "cpu", "cuda")
+def device_parameter(help: str, *more: str) -> Any:
+    choices = ("auto", "cpu", "cuda", *more)
     return parameter(Kind.CHOICE, "Device", help, "auto", choices=choices, advanced=True)
 
 

@@ -102,7 +102,9 @@ class Segment(ImageryRequest):
     )
     resolution: float | None = resolution_parameter()
     device: str = device_parameter(
-        "'auto' takes an NVIDIA GPU if it works and the CPU otherwise; 'cuda' fails without one."
+        "'auto' takes an NVIDIA GPU if it works, else another GPU if WebGPU is set up and "
+        "measures faster, else the CPU. 'cuda' and 'webgpu' fail if they cannot run.",
+        "webgpu",
     )
     precision: str = parameter(
         Kind.CHOICE,

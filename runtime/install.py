@@ -47,7 +47,7 @@ def _install(request: Setup, feedback: Feedback, proxies: Mapping[str, str]) -> 
             "No NVIDIA driver was found on this computer. Install the driver (580 or later), "
             "or set up without the GPU option."
         )
-    pins = runtime_pins(request.training, request.cuda)
+    pins = runtime_pins(request.training, request.cuda, request.webgpu)
     archives = _archives(request, pins.digest)
     runtimes, cache = data_folder() / "runtimes", data_folder() / "downloads"
     runtimes.mkdir(parents=True, exist_ok=True)
@@ -64,6 +64,7 @@ def _install(request: Setup, feedback: Feedback, proxies: Mapping[str, str]) -> 
             pins.digest,
             request.training,
             request.cuda,
+            request.webgpu,
         )
         _prove_and_switch(runtime, request, feedback, proxies)
     except BaseException:

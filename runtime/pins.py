@@ -41,8 +41,9 @@ def _file(name: str) -> Path:
 INSTALLER = Pins((), ("installer",))
 
 
-def runtime_pins(training: bool, cuda: bool) -> Pins:
+def runtime_pins(training: bool, cuda: bool, webgpu: bool = False) -> Pins:
     device = "cuda" if cuda else "cpu"
+    onnx = f"onnx-{device}", *(["onnx-webgpu"] if webgpu else [])
     if training:
-        return Pins(("conda-python", f"conda-torch-{device}"), ("training", f"onnx-{device}"))
-    return Pins(("conda-python",), ("worker", f"onnx-{device}"))
+        return Pins(("conda-python", f"conda-torch-{device}"), ("training", *onnx))
+    return Pins(("conda-python",), ("worker", *onnx))

@@ -25,11 +25,12 @@ class Runtime:
     """That of its pins, if Tussock installed it."""
     training: bool = False
     cuda: bool = False
+    webgpu: bool = False
     is_host: bool = False
 
     @property
     def outdated(self) -> bool:
-        return self.digest not in (None, runtime_pins(self.training, self.cuda).digest)
+        return self.digest not in (None, runtime_pins(self.training, self.cuda, self.webgpu).digest)
 
     def lacks_extra(self, extra: str | None) -> bool:
         """Tell whether the runtime is known to have been set up without that pip extra."""

@@ -22,9 +22,11 @@ WORKSPACE = CACHE / "checkouts" / hashlib.sha256(bytes(ROOT)).hexdigest()[:8]
 IMPORT_FOLDER = WORKSPACE / "path"
 """Holds a link named tussock to the checkout."""
 
+# A GPU in software, on which the tests run WebGPU.
+_VULKAN = ("conda-vulkan",) if sys.platform == "linux" else ()
 _PINS = {
     "qgis": Pins(("conda-python", "conda-qgis"), ("qgis-tests",)),
-    "worker": Pins(("conda-python", "conda-torch-cpu"), ("dev", "onnx-cpu")),
+    "worker": Pins(("conda-python", "conda-torch-cpu", *_VULKAN), ("dev", "onnx-cpu")),
 }
 
 _GDAL_PROGRAMS = ("gdalinfo", "gdal_translate", "gdalwarp", "gdalbuildvrt", "ogrinfo", "ogr2ogr")

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tussock.engine import openvino_backend
-from tussock.engine.compiled import MOST_KEPT, CompiledFile
+from tussock.engine.cached import MOST_KEPT, CachedFile
 from tussock.engine.openvino_backend import OpenVinoBackend, native_precisions
 from tussock.jobs.places import data_folder
 from tussock.models.card import Card
@@ -75,7 +75,7 @@ def test_a_model_is_compiled_once_and_again_if_its_file_is_damaged(model, monkey
     (second,) = OpenVinoBackend(model, "int8", 1).run(tile)
     assert len(compilations) == 1
 
-    (file,) = (data_folder() / "compiled").iterdir()
+    (file,) = (data_folder() / "cache").iterdir()
     content = bytearray(file.read_bytes())
     content[len(content) // 2] ^= 0xFF
     file.write_bytes(content)
@@ -87,7 +87,7 @@ def test_a_model_is_compiled_once_and_again_if_its_file_is_damaged(model, monkey
 
 
 def test_only_the_latest_compiled_models_are_kept():
-    files = [CompiledFile.of(number) for number in range(MOST_KEPT + 1)]
+    files = [CachedFile.of(number) for number in range(MOST_KEPT + 1)]
     for number, file in enumerate(files[:-1]):
         file.write(b"model")
         os.utime(file.path, (number, number))
@@ -99,8 +99,8 @@ def test_only_the_latest_compiled_models_are_kept():
 def test_a_data_folder_that_cannot_be_written_to_keeps_nothing(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("TUSSOCK_HOME", str(tmp_path / "file"))
-    CompiledFile.of(0).write(b"model")
-    assert CompiledFile.of(0).read() is None
+    CachedFile.of(0).write(b"model")
+    assert CachedFile.of(0).read() is None
 
 
 @needs_int8
