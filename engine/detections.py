@@ -36,7 +36,9 @@ def detect(outputs: list[np.ndarray], tile: Window, card: Card, listed: bool) ->
     lowest = max(card.min_score, _LOWEST_SCORE)
     read = _listed_rows if listed else _anchors
     corners, scores, classes, coefficients = read(table, len(prototypes), lowest)
-    boxes = np.c_[corners[:, :2], corners[:, 2:] - corners[:, :2]]
+    if not len(scores):
+        return []
+    boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
     taken = np.zeros(tile.shape, bool)
     detections = []
     for at in cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), 0, _DUPLICATE_BOX_IOU):
@@ -55,7 +57,7 @@ def detect(outputs: list[np.ndarray], tile: Window, card: Card, listed: bool) ->
 def _anchors(table: np.ndarray, prototypes: int, lowest: float) -> tuple[np.ndarray, ...]:
     rows = table[:, table[4:-prototypes].max(axis=0) >= lowest].T.astype(np.float32)
     centres, halves, scores = rows[:, :2], rows[:, 2:4] / 2, rows[:, 4:-prototypes]
-    corners = np.c_[centres - halves, centres + halves]
+    corners = np.hstack([centres - halves, centres + halves])
     return corners, scores.max(axis=1), scores.argmax(axis=1), rows[:, -prototypes:]
 
 
@@ -74,12 +76,14 @@ def _mask_in_box(
 ) -> tuple[Window, NDArray[np.float32]]:
     cells = prototypes.shape[-1]
     scale = tile // cells
-    first = np.clip(corners[:2] // scale - 1, 0, cells - 1).astype(int)
-    last = np.clip(corners[2:] // scale + 2, first + 1, cells).astype(int)
-    crop = prototypes[:, first[1] : last[1], first[0] : last[0]]
+    spans = []
+    for low, high in corners.reshape(2, 2).T.tolist():
+        first = min(max(int(low // scale) - 1, 0), cells - 1)
+        spans.append(slice(first, min(max(int(high // scale) + 2, first + 1), cells)))
+    crop = prototypes[:, spans[1], spans[0]]
     coarse = np.einsum("m,mhw->hw", coefficients, crop, dtype=np.float32)
     logits = cv2.resize(coarse, None, fx=scale, fy=scale, interpolation=cv2.INTER_LINEAR)
-    (left, top), (right, bottom) = (first * scale).tolist(), (last * scale).tolist()
+    (left, right), (top, bottom) = ((span.start * scale, span.stop * scale) for span in spans)
     x, y = (np.arange(*span, dtype=np.float32) + 0.5 for span in [(left, right), (top, bottom)])
     depth_x = np.minimum(x - corners[0], corners[2] - x)
     depth_y = np.minimum(y - corners[1], corners[3] - y)

@@ -53,8 +53,10 @@ class TileGrid:
     def cell(self, index: TileIndex) -> Window:
         """The part of a tile that is nearer to its middle than to any other tile's."""
         before, after = self.overlap // 2, self.overlap // 2 - self.overlap
-        moves = np.multiply(self.neighbours(index), (before, before, after, after))
-        return Window(*(moves + self.window(index)).tolist())
+        sides = zip(
+            self.window(index), self.neighbours(index), (before, before, after, after), strict=True
+        )
+        return Window(*(edge + is_shared * move for edge, is_shared, move in sides))
 
     def weights(self, index: TileIndex) -> NDArray[np.float32]:
         """Blending weights, which add up to 1 over the tiles that share a pixel."""

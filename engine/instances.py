@@ -1,10 +1,12 @@
 """Objects from networks that give instances, matched and blended where tiles overlap."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import shapely
 
 from ..models.card import Card
 from .detections import Detection, detect
@@ -14,6 +16,9 @@ from .regions import CERTAIN, Regions, components_by_value, linked_groups, valid
 from .tiles import Tile
 
 Sighting = tuple[TileIndex, Detection]
+# Work on one small mask after another hands the interpreter lock over at every step, so several
+# threads at it are slower than one.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -28,26 +33,29 @@ class InstanceDecoder:
         return self.grid.tile
 
     def decode(self, index: TileIndex, outputs: list[np.ndarray]) -> list[Detection]:
-        return detect(outputs, self.grid.window(index), self.card, self.lists_detections)
+        with _ONE_AT_A_TIME:
+            return detect(outputs, self.grid.window(index), self.card, self.lists_detections)
 
     def regions(self, window: Window, tiles: list[Tile]) -> Regions:
         owners = np.zeros(window.shape, np.int32)
         probability, confidence = np.zeros((2, *window.shape), np.uint16)
         classes = np.zeros(window.shape, np.uint8)
         inside = window.intersection(self.grid.bounds)
-        for number, sightings in enumerate(self._objects(tiles), 1):
-            corners = np.array([detection.window for _, detection in sightings])
-            around = Window(*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
-            part = around.intersection(inside)
-            if part.is_empty:
-                continue
-            place = part.within(window)
-            blended, score, class_index = self._blended(sightings, part)
-            wins = blended > probability[place]
-            np.copyto(probability[place], blended, where=wins)
-            np.copyto(confidence[place], score, where=wins)
-            np.copyto(classes[place], class_index, where=wins)
-            owners[place][wins] = number
+        with _ONE_AT_A_TIME:
+            for number, sightings in enumerate(self._objects(tiles), 1):
+                tops, lefts, bottoms, rights = zip(
+                    *(one.window for _, one in sightings), strict=True
+                )
+                part = Window(min(tops), min(lefts), max(bottoms), max(rights)).intersection(inside)
+                if part.is_empty:
+                    continue
+                place = part.within(window)
+                blended, score, class_index = self._blended(sightings, part)
+                wins = blended > probability[place]
+                np.copyto(probability[place], blended, where=wins)
+                np.copyto(confidence[place], score, where=wins)
+                np.copyto(classes[place], class_index, where=wins)
+                owners[place][wins] = number
         valid = validity(self.grid, window, tiles)
         if valid is not None:
             probability *= valid
@@ -81,7 +89,7 @@ class InstanceDecoder:
         sightings = [(tile.index, detection) for tile in tiles for detection in tile.prediction]
         at_home = [self._is_at_home(*sighting) for sighting in sightings]
         links, outdone = [], set()
-        for first, second, shared in self._overlapping(tiles):
+        for first, second, shared in self._overlapping(sightings):
             one, other = sightings[first][1], sightings[second][1]
             both = one.window.intersection(other.window)
             common = np.count_nonzero(one.mask_in(both) & other.mask_in(both))
@@ -106,21 +114,12 @@ class InstanceDecoder:
         at_home = np.count_nonzero(detection.mask_in(self.grid.cell(index)))
         return bool(2 * at_home >= np.count_nonzero(detection.mask))
 
-    def _overlapping(self, tiles: list[Tile]) -> Iterator[tuple[int, int, Window]]:
-        """Yield detections of neighbouring tiles whose windows meet, and the tiles' overlap."""
-        start, found = 0, {}
-        for tile in tiles:
-            if tile.prediction:
-                found[tile.index] = start, np.array([each.window for each in tile.prediction])
-            start += len(tile.prediction)
-        for (row, column), (start, windows) in found.items():
-            for down, across in [(0, 1), (1, -1), (1, 0), (1, 1)]:
-                neighbour = row + down, column + across
-                if neighbour not in found:
-                    continue
-                other_start, others = found[neighbour]
-                near = np.maximum(windows[:, None, :2], others[:, :2])
-                far = np.minimum(windows[:, None, 2:], others[:, 2:])
-                shared = self.grid.window((row, column)).intersection(self.grid.window(neighbour))
-                for first, second in np.argwhere((near < far).all(axis=2)).tolist():
-                    yield start + first, other_start + second, shared
+    def _overlapping(self, sightings: list[Sighting]) -> Iterator[tuple[int, int, Window]]:
+        """Yield detections of different tiles whose windows meet, and the tiles' overlap."""
+        windows = np.array([detection.window for _, detection in sightings]).reshape(-1, 4)
+        boxes = shapely.box(*windows[:, :2].T, *(windows[:, 2:] - 1).T)
+        pairs = shapely.STRtree(boxes).query(boxes)
+        for first, second in pairs.T[pairs[0] < pairs[1]].tolist():
+            one, other = sightings[first][0], sightings[second][0]
+            if one != other:
+                yield first, second, self.grid.window(one).intersection(self.grid.window(other))
