@@ -1,13 +1,15 @@
 """The `measure` job."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import shapely
 
 from ..engine.geopackage import atomic_geopackage
 from ..engine.ground import MEASURES
-from ..engine.vectors import Layer, valid_polygons, write_layer
+from ..engine.vectors import Layer, recorded_metadata, valid_polygons, write_layer
+from ..errors import OutputError
 from ..jobs.feedback import Feedback, Result
 from ..jobs.measure import Measure
 from .fields import Fields, beside
@@ -35,6 +37,17 @@ def _measured(layer: Layer, feedback: Feedback, names: tuple[str, ...] = MEASURE
     return replace(layer, geometries=polygons, fields=beside(fields | measures, {}, "old"))
 
 
+def _refuse_other_ground(output: Path, layer: Layer) -> None:
+    """The analyses would take another survey's ground for that of these objects."""
+    if output.exists() and output.stat().st_size and layer_in(str(output), "surveyed"):
+        theirs = recorded_metadata(str(output), "surveyed")
+        if "rasters" in theirs and theirs != layer.metadata:
+            raise OutputError(
+                f"{output} holds the surveyed ground of another survey, and these polygons bring "
+                "none to replace it. Choose another file."
+            )
+
+
 def measure(request: Measure, feedback: Feedback) -> Result:
     layer = read_features(request.polygons, "objects")
     layer = _measured(replace(layer, crs=layer.crs or parse_crs(request.layer_crs)), feedback)
@@ -54,6 +67,8 @@ def measure(request: Measure, feedback: Feedback) -> Result:
             ground = read_features(surveyed)
             ground = replace(ground, crs=ground.crs or layer.crs)
             write_layer(draft, "surveyed", _measured(ground, feedback, ("area_m2",)))
+        else:
+            _refuse_other_ground(request.output, layer)
         if request.table:
             write_csv(request.table, layer.fields)
     count = len(layer) - empty

@@ -13,7 +13,7 @@ from shapely import box
 import tussock
 from tussock.analysis import objects as objects_module
 from tussock.engine.vectors import read_layer
-from tussock.errors import InputError
+from tussock.errors import InputError, OutputError
 
 FIELD = box(0, 0, 20, 10)
 
@@ -215,3 +215,12 @@ def test_measure_takes_a_crs_for_a_layer_without_one(tmp_path):
     assert tussock.measure(source, output=tmp_path / "a.gpkg").values["area_m2"] is None
     known = tussock.measure(source, output=tmp_path / "b.gpkg", layer_crs=meadow.METRES.to_wkt())
     assert known.values["area_m2"] == pytest.approx(4)
+
+
+def test_measure_does_not_put_polygons_beside_another_surveys_ground(tmp_path):
+    output, drawn = tmp_path / "old.gpkg", meadow.write(tmp_path / "new.gpkg", [box(0, 0, 2, 2)])
+    raster, model = probe.write_discs(tmp_path / "a.tif"), probe.write_probe(tmp_path / "m.onnx")
+    tussock.segment(raster, model=model, output=output)
+    with pytest.raises(OutputError, match="another survey"):
+        tussock.measure(drawn, output=output, overwrite=True)
+    assert len(read_layer(str(output), "objects")) == 5
