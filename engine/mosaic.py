@@ -49,8 +49,8 @@ class Mosaic:
     ground: Ground
     value_range: Range | None = None
     """The values that were taken as black and white, unless the files are 8-bit."""
-    row_bytes: int = 0
-    """For files stored in full-width strips, the decoded size of one row; otherwise 0."""
+    is_striped: bool = False
+    """Is stored in strips of full width, and so best read in bands."""
     files: tuple[str, ...] = ()
     """All that is read: the rasters, their side files, and the sources of a virtual raster."""
     is_photo: bool = False
@@ -171,14 +171,12 @@ def _mosaic(
 
     if north_up and not any(file.sequential for file in files):
         imagery, frame = assembler.north_up(imagery, frame)
-    row_bytes = 0
-    if any(file.striped for file in files):
+    if is_striped := any(file.striped for file in files):
         imagery = Striped(imagery, assembler.chunks)
-        row_bytes = imagery.row_bytes
     transform, ground, is_photo = frame.placement
     read = tuple(path for file in files for path in file.files)
     return Mosaic(
-        name, imagery, transform, ground, value_range, row_bytes, read, is_photo, names_at
+        name, imagery, transform, ground, value_range, is_striped, read, is_photo, names_at
     )
 
 

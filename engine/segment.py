@@ -176,7 +176,7 @@ class _Survey:
             takers: list[Callable[[BlockResult], None]] = [footprint.add]
             if self.probability:
                 takers.append(stack.enter_context(probability_writer(self.probability, image)))
-            sweep = Sweep(task, area, in_bands=image.mosaic.row_bytes > 0)
+            sweep = Sweep(task, area, in_bands=image.mosaic.is_striped)
             for found in stack.enter_context(closing(sweep.run(runner, progress))):
                 if isinstance(found, BlockResult):
                     for take in takers:

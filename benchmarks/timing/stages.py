@@ -79,7 +79,7 @@ def stage_seconds(raster: Path, model_path: Path, output: Path) -> dict[str, flo
                     yield clock.charging(_OUTLINING, task.process)(block, tiles)
 
         def sweep() -> None:
-            for found in Sweep(task, in_bands=image.mosaic.row_bytes > 0).run(one_at_a_time):
+            for found in Sweep(task, in_bands=image.mosaic.is_striped).run(one_at_a_time):
                 objects = found.objects if isinstance(found, BlockResult) else found
                 clock.charging(_WRITING, writer.add)(objects, image, None, 1)
             clock.charging(_WRITING, writer.flush)()

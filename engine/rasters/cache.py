@@ -17,6 +17,7 @@ _MOST_BYTES = 2 << 30
 _FEWEST_KEPT = 4
 # The engine works along a band of two tiles, and starts the next before the last tile is done.
 _WINDOW_HEIGHTS_KEPT = 3
+_BYTES_PER_PIXEL = 4
 
 
 def _bytes_of(pixels: Pixels) -> int:
@@ -125,10 +126,9 @@ class Striped:
 
     def __init__(self, source: Imagery, cache: Cache) -> None:
         self.shape = source.shape
-        self.row_bytes = 4 * source.shape[1]
         self._source, self._cache = source, cache
 
     def read(self, window: Window) -> Pixels:
-        needed = _WINDOW_HEIGHTS_KEPT * window.shape[0] * self.row_bytes
+        needed = _WINDOW_HEIGHTS_KEPT * window.shape[0] * self.shape[1] * _BYTES_PER_PIXEL
         self._cache.budget = max(self._cache.budget, min(needed, _MOST_BYTES))
         return self._source.read(window)

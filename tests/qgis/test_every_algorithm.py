@@ -2,7 +2,7 @@ from pathlib import Path
 
 import processing
 import pytest
-from processing_kit import CRS, DISC_AREAS, GSD, column, ground, opened, rectangles
+from processing_kit import CRS, DISC_AREAS, GSD, column, ground, in_worker, opened, rectangles
 from qgis.core import (
     QgsApplication,
     QgsProcessingException,
@@ -12,6 +12,7 @@ from qgis.core import (
     QgsProcessingOutputHtml,
 )
 
+from tussock.algorithms import styles
 from tussock.algorithms.base import RESOURCES
 from tussock.algorithms.provider import EXAMPLE_MODEL
 from tussock.jobs import JOBS
@@ -117,6 +118,33 @@ def test_outline_reaches_its_weights(files, survey, tmp_path):
 def test_accelerate_says_what_it_needs(files):
     with pytest.raises(QgsProcessingException, match=r"300|processor has no"):
         run("accelerate", MODEL="tree-crowns", IMAGES=files.discs)
+
+
+def test_accelerate_gives_a_model_that_segments(tmp_path):
+    scene = "import sys, pathlib; from tussock.training.scenes import write_practice_scene as w"
+    in_worker(f"{scene}; w(pathlib.Path(sys.argv[1]), side=2400)", tmp_path)
+    raster, output = str(tmp_path / "ortho.tif"), str(tmp_path / "fast.onnx")
+    try:
+        result = run("accelerate", MODEL="tree-crowns", IMAGES=raster, OUTPUT=output)
+    except QgsProcessingException as error:
+        if "processor has no" not in str(error):
+            raise
+        pytest.skip("this processor has neither bf16 nor VNNI")
+
+    assert "differs from fp32" in result["SUMMARY"]
+    assert run("segment", INPUT=raster, MODEL=result["OUTPUT"])["COUNT"] > 300
+
+
+def test_large_results_get_hairlines(survey, monkeypatch):
+    def width():
+        layer = opened(survey)
+        styles.apply_style(layer, "objects")
+        category = layer.renderer().categories()[0]
+        return category.symbol().symbolLayer(0).strokeWidth()
+
+    assert width() > 0
+    monkeypatch.setattr(styles, "MOST_WITH_WIDE_OUTLINES", 4)
+    assert width() == 0
 
 
 def test_a_trained_model_feeds_segment_and_joins_the_list(files, survey):

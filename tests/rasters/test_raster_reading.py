@@ -35,7 +35,7 @@ def test_overlapping_reads_from_many_threads_decode_each_pixel_once(
     for tile, pixels in zip(tiles, found, strict=True):
         assert np.array_equal(pixels.values, expected.read(tile).values)
     assert sum(np.prod(window.shape) for window in windows) == rgb[0].size
-    assert bool(mosaic.row_bytes) == (form != "tiles")
+    assert mosaic.is_striped == (form != "tiles")
     if form.startswith("png"):
         assert windows == sorted(windows)
 
