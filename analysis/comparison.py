@@ -1,7 +1,7 @@
 """Predicted outlines laid over reference ones. Each pair is intersected once, for all metrics."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from .overlay import (
     subtract,
     without_overlaps,
 )
+from .parallel import by_rows
 
 
 class _Pairs(NamedTuple):
@@ -35,7 +36,11 @@ class _Pairs(NamedTuple):
         return self._replace(i=self.i[kept], j=self.j[kept], areas=self.areas[kept])
 
     def shared(self) -> np.ndarray:
-        return areal(shapely.intersection(self.ours[self.i], self.theirs[self.j]))
+        """Snapped to a fine grid: cut edges nearly coincide, which can mislead a plain overlay."""
+        ours, theirs = areal(self.ours[self.i]), areal(self.theirs[self.j])
+        farthest = np.nanmax(np.abs(shapely.bounds(ours)), initial=1)
+        snapped = partial(shapely.intersection, grid_size=2.0 ** (np.ceil(np.log2(farthest)) - 44))
+        return areal(by_rows(snapped, ours, theirs))
 
 
 def _tally(both: float, ours: float, theirs: float) -> Tally:
@@ -146,6 +151,6 @@ def _cut(pairs: _Pairs, overlaps: list[tuple[Indices, Indices]]) -> _Pairs:
     """Take each side's overlaps out of the later polygon, and measure anew what that changes."""
     ours, theirs = subtract(pairs.ours, *overlaps[0]), subtract(pairs.theirs, *overlaps[1])
     changed = np.isin(pairs.i, overlaps[0][0]) | np.isin(pairs.j, overlaps[1][0])
-    areas = pairs.areas.copy()
-    areas[changed] = shared_areas(ours[pairs.i[changed]], theirs[pairs.j[changed]])
-    return _Pairs(ours, theirs, pairs.i, pairs.j, areas)
+    cut = _Pairs(ours, theirs, pairs.i, pairs.j, pairs.areas.copy())
+    cut.areas[changed] = shapely.area(cut.where(changed).shared())
+    return cut.where(cut.areas > 0)

@@ -115,6 +115,26 @@ def test_overlapping_objects_count_once_by_class_and_by_tile(seed):
         assert astuple(tally) == counted(*masks([0, 1], tile))
 
 
+def discs(rng, count):
+    drawn = []
+    for _ in range(count):
+        centre, (width, _) = rng.integers(0, 30, 2), rng.integers(1, 7, 2)
+        drawn.append(shapely.Point(centre + rng.random(2)).buffer(width / 1.5))
+    return Outlines(np.array(drawn), np.zeros(count))
+
+
+@pytest.mark.parametrize("seed", [15, 58, 1716])
+def test_heaps_of_discs_whose_cut_edges_mislead_geos(seed):
+    rng, labelled = np.random.default_rng(seed), shapely.Point(15, 15).buffer(14, quad_segs=100)
+    sides = discs(rng, 60), discs(rng, 60)
+    x, y = 8 * np.indices((4, 4)).reshape(2, -1)
+    tiles = shapely.box(x, y, x + 8, y + 8)
+    both = shapely.intersection_all([labelled, *(shapely.union_all(s.polygons) for s in sides)])
+
+    tallies = Comparison(*sides, labelled).tile_tallies(tiles)
+    assert [tally.tp for tally in tallies] == pytest.approx(shapely.area(tiles & both), abs=1e-6)
+
+
 def test_shared_areas_of_many_rows_are_those_of_geos():
     rng = np.random.default_rng(0)
     shapes = crosses(rng.uniform(0, 20, (2400, 2)), rng.uniform(4, 9, (2400, 2)))
