@@ -16,7 +16,7 @@ from ..engine.imagery import Imagery, Window
 from ..engine.onnx_backend import CpuBackend
 from ..engine.sweep import Sweep
 from ..errors import InputError
-from ..models.card import Card
+from ..models.card import CARD_VERSION, Card
 from ..models.graph import GraphEditor
 from ..models.int8 import convolutions
 from ..models.load import Model
@@ -75,7 +75,9 @@ def checked_card(
         progress((1 + number / len(candidates)) / 2)
     passed = tuple(name for name, check in card.precision_checks.items() if check["passed"])
     ranges = card.int8_ranges if "int8" in passed else {}
-    return card.model_copy(update={"precisions": passed, "int8_ranges": ranges})
+    return card.model_copy(
+        update={"version": CARD_VERSION, "precisions": passed, "int8_ranges": ranges}
+    )
 
 
 def _roundings(

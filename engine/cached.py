@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import zipfile
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,31 +13,36 @@ from ..jobs.places import data_folder
 from .outputs import atomic_file
 
 MOST_KEPT = 12
-_MEMBER = "content"
 
 
 @dataclass(frozen=True)
 class CachedFile:
-    """A zip file, for its checksum: a damaged model would run, and give wrong results."""
+    """It ends in a checksum: a damaged model would run, and give wrong results."""
 
     path: Path
 
     @classmethod
     def of(cls, description: Any) -> "CachedFile":
         key = hashlib.sha256(json.dumps(description).encode()).hexdigest()
-        return cls(data_folder() / "cache" / f"{key[:32]}.zip")
+        return cls(data_folder() / "cache" / f"{key[:32]}.bin")
 
     def read(self) -> bytes | None:
-        with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(self.path) as file:
+        stored = b""
+        with suppress(OSError):
+            stored = self.path.read_bytes()
             self.path.touch()
-            return file.read(_MEMBER)
-        return None
+        content = stored[:-4]
+        return content if content and stored[-4:] == _checksum(content) else None
 
     def write(self, content: bytes) -> None:
         # A folder that cannot be written to costs only the time to work it out again.
         with suppress(OSError, OutputError):
-            with atomic_file(self.path) as draft, zipfile.ZipFile(draft, "w") as file:
-                file.writestr(_MEMBER, content)
-            kept = sorted(self.path.parent.glob("*.zip"), key=lambda path: path.stat().st_mtime)
+            with atomic_file(self.path) as draft:
+                draft.write_bytes(content + _checksum(content))
+            kept = sorted(self.path.parent.glob("*.bin"), key=lambda path: path.stat().st_mtime)
             for path in kept[:-MOST_KEPT]:
                 path.unlink()
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)

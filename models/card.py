@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 CARD_KEY = "tussock.card"
-CARD_VERSION = 1
+CARD_VERSION = 2
+"""Version 1 lacks `int8_method` and `int8_with_bf16`, whose defaults are what it meant."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]

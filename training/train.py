@@ -170,6 +170,10 @@ def _with_precisions(model: Model, dataset: Dataset, request: Train, feedback: F
         deadline = time.monotonic() + _SECONDS_TO_FIND_OBJECTS
         with suppress(InputError), sampled(request.images, request, model.card, Silence()) as rest:
             return checked(takewhile(lambda _: time.monotonic() < deadline, rest))
+    feedback.info(
+        f"The model runs in fp32, as {FEWEST_OBJECTS} objects were not at hand to check a faster "
+        "precision on. 'accelerate' can do that on more imagery."
+    )
     return model.card
 
 

@@ -186,7 +186,7 @@ def test_our_card_is_read_and_a_newer_one_refused(segment, tmp_path):
     objects = segment(green_model(path, [SIGMOID], {CARD_KEY: CARD.model_dump_json()}))
     assert objects.fields["class"].tolist() == ["shrub"] * 5
     with pytest.raises(ModelError, match=r"newer Tussock.*Update"):
-        segment(green_model(path, [SIGMOID], {CARD_KEY: '{"version": 2}'}))
+        segment(green_model(path, [SIGMOID], {CARD_KEY: '{"version": 3}'}))
 
 
 def test_a_card_that_does_not_fit_its_graph_is_refused(segment, tmp_path):

@@ -43,13 +43,13 @@ def test_balanced_rounding_keeps_each_kernels_sum(seed, inputs, kernel):
     assert np.abs((rounded - weights).sum((2, 3) if kernel > 1 else 1)).max() <= 0.5
 
 
-def test_a_card_without_a_method_is_rounded_as_it_was_checked(model):
+def test_a_card_of_version_1_is_rounded_as_it_was_checked(model):
     card = Card.model_validate(model.card.model_dump(exclude={"int8_method", "int8_with_bf16"}))
     graph = onnx.load_from_string(quantised(model.graph, card.int8_ranges, card.int8_method)).graph
     stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
     rounded = {node.output[0]: node.input for node in graph.node if "/kernel" in node.output[0]}
 
-    assert card.int8_with_bf16 and rounded
+    assert card.version == 1 and card.int8_with_bf16 and rounded
     for node in convolutions(onnx.load_from_string(model.graph)):
         if inputs := rounded.get(f"{node.output[0]}/kernel"):
             whole, steps = stored[inputs[0]], stored[inputs[1]]
@@ -94,6 +94,16 @@ def test_only_the_latest_compiled_models_are_kept():
     files[0].read()
     files[-1].write(b"model")
     assert [file.read() for file in files] == [b"model", None] + [b"model"] * (MOST_KEPT - 1)
+
+
+def test_no_damage_to_a_cached_file_goes_unnoticed():
+    file = CachedFile.of(0)
+    file.write(b"model")
+    whole = file.path.read_bytes()
+    for at in range(len(whole)):
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]):
+            file.path.write_bytes(damaged)
+            assert file.read() is None
 
 
 def test_a_data_folder_that_cannot_be_written_to_keeps_nothing(monkeypatch, tmp_path):
