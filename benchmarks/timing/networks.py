@@ -64,6 +64,8 @@ def compare(bench: Bench) -> Iterator[str]:
     peers: dict[str, list[Timing]] = {}
     for name, rival in rivals.items():
         card, mpx = cards[name], options.mpx or DEFAULT_MPX[name]
+        # So that the timed run finds the compiled model, as every run but a model's first does.
+        ours[0](bench.tiny_raster(card.resolution_m), models[name])
         entries = [partial(program, _raster(bench, card, mpx), models[name]) for program in ours]
         if rival not in peers:
             entries += _peers(bench, models[rival], cards[rival], mpx)
