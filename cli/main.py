@@ -14,8 +14,6 @@ from ..jobs.arguments import add_arguments, from_arguments
 from .events import EventFeedback
 from .terminal import TerminalFeedback
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
-
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -53,8 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run() -> None:
     """Be the whole process."""
-    # Looking for cycles among the libraries' own objects is a fifth of the time to start and end.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     status = main()
+    # Spares the exit a search for cycles among all the libraries' objects.
     gc.freeze()
     sys.exit(status)
