@@ -1,9 +1,11 @@
 """The cases that need no trained model. Each yields paragraphs of Markdown."""
 
 import json
+import os
 import time
 from collections.abc import Iterator
 from functools import partial
+from unittest.mock import patch
 
 import psutil
 import pyogrio
@@ -103,12 +105,16 @@ def cluster(bench: Bench) -> Iterator[str]:
 
     raster, model = bench.discs(bench.mpx), bench.probe_model
     alone = bench.tussock("One process")(raster, model)
-    with distributed.LocalCluster(
-        n_workers=bench.options.workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-    ) as local:
+    with (
+        # Dask sets limits on threads and memory here, which would slow the later cases.
+        patch.dict(os.environ),
+        distributed.LocalCluster(
+            n_workers=bench.options.workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+        ) as local,
+    ):
         processes = [psutil.Process(worker.pid) for worker in local.workers.values()]
 
         def cluster_seconds() -> tuple[float, float]:
