@@ -39,7 +39,10 @@ class _SmoothGround(Ground):
             places = np.c_[np.ones(9), u, v]
             plane = np.linalg.lstsq(places, exact)[0]
             if np.abs(places @ plane - exact).max() < 1e-6 * exact.max():
-                a, b, c = (np.c_[np.ones(len(x)), *spans] @ plane).T
+                # Not a matrix product, after which BLAS's threads would keep the other cores busy.
+                a, b, c = (
+                    level + spans[0] * east + spans[1] * north for level, east, north in plane.T
+                )
                 return a, b, c
         return super().metric(x, y)
 
