@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # These libraries report usage by default, and read the switch when they are first imported.
 os.environ.update(
