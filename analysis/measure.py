@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from ..engine.geopackage import atomic_geopackage
+from ..engine.geopackage import atomic_geopackage, has_content
 from ..engine.ground import MEASURES
 from ..engine.vectors import Layer, recorded_metadata, valid_polygons, write_layer
 from ..errors import OutputError
@@ -39,7 +39,7 @@ def _measured(layer: Layer, feedback: Feedback, names: tuple[str, ...] = MEASURE
 
 def _refuse_other_ground(output: Path, layer: Layer) -> None:
     """The analyses would take another survey's ground for that of these objects."""
-    if output.exists() and output.stat().st_size and layer_in(str(output), "surveyed"):
+    if has_content(output) and layer_in(str(output), "surveyed"):
         theirs = recorded_metadata(str(output), "surveyed")
         if "rasters" in theirs and theirs != layer.metadata:
             raise OutputError(
@@ -61,14 +61,15 @@ def measure(request: Measure, feedback: Feedback) -> Result:
             f"{request.polygons} has no CRS, so the measures in metres are empty. Give the 'CRS "
             "of objects that have none' to fill them."
         )
+    surveyed = layer_in(request.polygons, "surveyed")
     with atomic_geopackage(request.output) as draft:
+        if not surveyed:
+            _refuse_other_ground(request.output, layer)
         write_layer(draft, "objects", layer)
-        if surveyed := layer_in(request.polygons, "surveyed"):
+        if surveyed:
             ground = read_features(surveyed)
             ground = replace(ground, crs=ground.crs or layer.crs)
             write_layer(draft, "surveyed", _measured(ground, feedback, ("area_m2",)))
-        else:
-            _refuse_other_ground(request.output, layer)
         if request.table:
             write_csv(request.table, layer.fields)
     count = len(layer) - empty

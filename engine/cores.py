@@ -45,7 +45,7 @@ def _clear_margin(mask: NDArray[np.bool_], margin: int) -> None:
 def _flood(
     labels: Labels, seeds: NDArray[np.bool_], unclaimed: NDArray[np.bool_], core: Map, top: float
 ) -> None:
-    """Grow the labels into the unclaimed pixels, highest first. Changes both in place."""
+    """Grow the labels into the unclaimed pixels, highest first. Changes those two in place."""
     width = labels.shape[1]
     sides = np.array([[-width], [-1], [1], [width]])
     ranks = np.array([[3], [2], [1], [0]], np.int32)

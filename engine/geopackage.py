@@ -17,10 +17,10 @@ from .vectors import GDAL_ERRORS, copy_layer
 def atomic_geopackage(path: Path) -> Iterator[Path]:
     """Yield a path to write layers to. If the block succeeds, they all join `path` at once."""
     with draft_of(path) as draft:
-        if _has_content(path):
+        if has_content(path):
             _check(path)
         yield draft
-        if not _has_content(path):
+        if not has_content(path):
             os.replace(draft, path)
             return
         try:
@@ -29,7 +29,7 @@ def atomic_geopackage(path: Path) -> Iterator[Path]:
             raise unwritable(path, error) from error
 
 
-def _has_content(path: Path) -> bool:
+def has_content(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
 
 

@@ -144,8 +144,7 @@ class _FoldedEnlargement(nn.Module):
         )
 
     def forward(self, logits: Tensor) -> Tensor:
-        shares = self.shares.to(logits.device)
-        return shares @ (logits @ shares.T)
+        return self.shares @ (logits @ self.shares.T)
 
 
 class GhostDeepLab(SemanticNetwork):
